@@ -1,0 +1,21 @@
+"""A lab bench for attention heads. The Python API starts at `Bench`."""
+
+from typing import TYPE_CHECKING
+
+from headbench.errors import HeadbenchError
+from headbench.heads import Head
+
+if TYPE_CHECKING:
+    from headbench.bench import Bench
+
+__version__ = "0.1.0"
+__all__ = ["Bench", "Head", "HeadbenchError"]
+
+
+def __getattr__(name: str) -> object:
+    # Bench brings in torch, which takes seconds and which the screen's process never needs.
+    if name == "Bench":
+        from headbench.bench import Bench
+
+        return Bench
+    raise AttributeError(f"module 'headbench' has no attribute {name!r}")

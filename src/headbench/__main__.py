@@ -1,0 +1,3 @@
+from headbench.cli import main
+
+main()

@@ -1,0 +1,105 @@
+"""Finds a model's files on disk, and downloads them if they are not there."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from fnmatch import fnmatch
+from pathlib import Path
+from typing import Any
+
+import huggingface_hub as hub
+from huggingface_hub import errors
+from tqdm import tqdm
+
+from headbench.errors import HeadbenchError
+from headbench.progress import OnProgress, Progress
+
+_WEIGHTS = ("model*.safetensors", "pytorch_model*.bin")  # in order of preference
+_TOKENIZERS = ("tokenizer.json", "tokenizer.model", "vocab.json")
+_SMALL_FILES = ("*.json", "merges.txt", "tokenizer.model")
+
+
+def has_weights(folder: Path) -> bool:
+    for pattern in _WEIGHTS:
+        whole = folder / pattern.replace("*", "")
+        index = whole.with_name(f"{whole.name}.index.json")
+        shards = json.loads(index.read_bytes())["weight_map"].values() if index.exists() else [whole.name]
+        if all((folder / shard).exists() for shard in set(shards)):
+            return True
+    return False
+
+
+def has_tokenizer(folder: Path) -> bool:
+    return any((folder / name).exists() for name in _TOKENIZERS)
+
+
+def locate(name: str, revision: str | None) -> Path:
+    """The folder that holds the model's `config.json`. A model that is already here needs no network."""
+    if Path(name).is_absolute():
+        if not (Path(name) / "config.json").is_file():
+            raise HeadbenchError(f"{name} is not a model folder: it has no config.json")
+        if revision:
+            raise HeadbenchError(f"{name} is a folder, which has no revisions; leave out the revision")
+        return Path(name)
+    with _explained(name, revision):
+        cached = hub.try_to_load_from_cache(name, "config.json", revision=revision)
+        path = cached if isinstance(cached, str) else hub.hf_hub_download(name, "config.json", revision=revision)
+    return Path(path).parent
+
+
+def complete(name: str, revision: str | None, folder: Path, on_progress: OnProgress) -> Path:
+    """Download whatever `folder` lacks of the tokenizer and one copy of the weights."""
+    if has_weights(folder) and has_tokenizer(folder):
+        return folder
+    if Path(name).is_absolute():
+        raise HeadbenchError(f"{name} has no {'tokenizer' if has_weights(folder) else 'weights'} in it")
+
+    class Bar(tqdm):  # type: ignore[misc]
+        def __init__(self, *args: Any, **kwargs: Any) -> None:
+            self.counts_bytes = kwargs.get("unit") == "B"
+            super().__init__(*args, **kwargs | {"disable": False, "mininterval": 0.2})
+
+        def display(self, *_: object, **__: object) -> None:
+            if self.counts_bytes and self.n and self.total >= 2**20:
+                on_progress(Progress(f"downloading {name}, MB", self.n >> 20, self.total >> 20))
+
+        def close(self) -> None:
+            self.disable = True
+
+    on_progress(Progress(f"downloading {name}"))
+    with _explained(name, revision):
+        files = [file for file in hub.list_repo_files(name, revision=revision) if "/" not in file]
+        weights = next((pattern for pattern in _WEIGHTS if any(fnmatch(f, pattern) for f in files)), None)
+        if weights is None or not set(files) & set(_TOKENIZERS):
+            raise HeadbenchError(f"{name} has no {'tokenizer' if weights else 'PyTorch weights'} to download")
+        wanted = [file for file in files if any(fnmatch(file, p) for p in (weights, *_SMALL_FILES))]
+        return Path(hub.snapshot_download(name, revision=revision, allow_patterns=wanted, tqdm_class=Bar))
+
+
+@contextmanager
+def _explained(name: str, revision: str | None) -> Iterator[None]:
+    """Turn each way in which a download fails into its own line."""
+    remedy = "give a Hub id such as gpt2, a TransformerLens alias or a folder"
+    try:
+        yield
+    except errors.GatedRepoError as error:
+        raise HeadbenchError(
+            f"{name} is gated; accept its terms at huggingface.co/{name}, then run `hf auth login`"
+        ) from error
+    except errors.RevisionNotFoundError as error:
+        raise HeadbenchError(f"{name} has no revision {revision!r}; check its branches on the Hub") from error
+    except (errors.RepositoryNotFoundError, errors.HFValidationError) as error:
+        raise HeadbenchError(f"unknown model {name!r}; {remedy}, or log in if it is private") from error
+    except (errors.HTTPError, errors.EntryNotFoundError, errors.OfflineModeIsEnabled) as error:
+        response = getattr(error, "response", None) or getattr(error.__cause__, "response", None)
+        what = f"{name!r} at revision {revision!r}" if revision else repr(name)
+        if response is not None and response.status_code < 429:
+            message = f"unknown model {what} (the Hub answered {response.status_code}); {remedy}"
+        else:
+            message = f"the model {what} is not cached and the Hub cannot be reached; connect, or give a folder"
+        raise HeadbenchError(message) from error
+    except OSError as error:
+        raise HeadbenchError(
+            f"cannot store {name} in {hub.constants.HF_HUB_CACHE}: {error.strerror or error}; "
+            "make room, or point HF_HOME at another disk"
+        ) from error

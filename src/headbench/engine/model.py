@@ -1,0 +1,118 @@
+"""A loaded model, as the few operations from which every experiment is built."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from headbench.engine import kernels
+from headbench.engine.attention import Attention
+from headbench.engine.blocks import Blocks, Embedded, Rotary
+from headbench.engine.tokenizer import Tokenizer
+from headbench.errors import HeadbenchError
+from headbench.heads import Head, Shape
+
+Prompts = Sequence[Sequence[int]]
+
+
+class Model:
+    """A layer is `attention`, then any edit to the heads' outputs, then `finish`."""
+
+    def __init__(self, stock: Any, tokenizer: Tokenizer) -> None:
+        config = stock.config
+        self.tokenizer = tokenizer
+        self.shape = Shape(config.num_hidden_layers, config.num_attention_heads)
+        self.context: int = config.max_position_embeddings
+        self.device: torch.device = stock.device
+        self.dtype: torch.dtype = stock.dtype
+        self.budget = 1600 if self.device.type == "cpu" else 8192
+        """How many token positions to push through a layer at once."""
+        self.pause: Callable[[], None] = lambda: None
+        """Called between small steps. It may run other work on this model, or raise to cancel."""
+        self._unembedding = stock.get_output_embeddings()
+        self._softcap: float | None = getattr(config, "final_logit_softcapping", None)
+        kernels.accelerate(stock.base_model)
+        self._blocks = Blocks(stock)
+
+    def tensor(self, values: Any) -> Tensor:
+        return torch.as_tensor(values, device=self.device)
+
+    def pad(self, prompts: Prompts) -> tuple[Tensor, Tensor]:
+        """Tokens [batch, position] and lengths [batch]. Padding goes last, where no real token sees it."""
+        longest = max(map(len, prompts))
+        if longest > self.context:
+            raise HeadbenchError(f"this needs prompts of {longest} tokens, but the model reads {self.context}")
+        tokens = [[*prompt, *[self.tokenizer.bos] * (longest - len(prompt))] for prompt in prompts]
+        return self.tensor(tokens), self.tensor([len(prompt) for prompt in prompts])
+
+    def batches(self, lengths: Sequence[int], share: int = 1) -> Iterator[range]:
+        """Runs of neighbouring prompts that, once padded, take at most one `share` of the budget."""
+        start = longest = 0
+        for index, length in enumerate(lengths):
+            longest = max(longest, length)
+            if index > start and (index - start + 1) * longest * share > self.budget:
+                yield range(start, index)
+                start, longest = index, length
+        if lengths:
+            yield range(start, len(lengths))
+
+    def mask(self, sets: Sequence[Iterable[Head]]) -> Tensor:
+        """Which heads each set holds, [set, layer, head]."""
+        mask = torch.zeros(len(sets), *self.shape, dtype=torch.bool)
+        members = [(index, *head) for index, heads in enumerate(sets) for head in heads]
+        mask[torch.tensor(members, dtype=torch.long).reshape(-1, 3).unbind(1)] = True
+        return mask.to(self.device)
+
+    def embed(self, tokens: Tensor, positions: Tensor | None = None) -> Embedded:
+        if positions is None:
+            positions = torch.arange(tokens.shape[1], device=self.device)[None]
+        return self._blocks.embed(tokens, positions)
+
+    def attention(self, layer: int, hidden: Tensor, rotary: Rotary) -> Attention:
+        """A layer's queries, keys and values, from the residual stream [batch, position, model]."""
+        self.pause()
+        return self._blocks.attention(layer, hidden, rotary)
+
+    def finish(self, layer: int, hidden: Tensor, outputs: Tensor) -> Tensor:
+        """The residual stream after a layer, given the one before it [..., model] and the heads' outputs.
+
+        `outputs` [..., head, width] may have more variants along its first axis than `hidden`'s one.
+        """
+        self.pause()
+        joined = outputs.flatten(-2)
+        before, joined_rows = (x.reshape(len(x), -1, x.shape[-1]) for x in (hidden, joined))
+        return self._blocks.finish(layer, before, joined_rows).view(*joined.shape[:-1], -1)
+
+    def logits(self, hidden: Tensor) -> Tensor:
+        """Next-token logits [..., vocabulary] from the last residual stream [..., model]."""
+        self.pause()
+        return self._unembed(self._blocks.final_norm(hidden), slice(None))
+
+    def chosen_logits(self, hidden: Tensor, tokens: Tensor) -> Tensor:
+        """The logit of one token at each place, without unembedding the rest of the vocabulary."""
+        weight, bias = self._unembedding.weight, self._unembedding.bias
+        logits = (self._blocks.final_norm(hidden).float() * weight[tokens].float()).sum(-1)
+        return self._cap(logits if bias is None else logits + bias[tokens])
+
+    def log_probabilities(self, hidden: Tensor, tokens: Tensor) -> Tensor:
+        """The log probability of one token at each place. `tokens` broadcasts against `hidden[..., 0]`."""
+        normed = self._blocks.final_norm(hidden)
+        tokens = tokens.expand(normed.shape[:-1])[..., None]
+        step = 1024 if self.device.type == "cpu" else 8192  # slices of the vocabulary that stay in cache
+        peaks, sums, chosen = [], [], torch.zeros(tokens.shape, device=self.device)
+        for start in range(0, len(self._unembedding.weight), step):
+            self.pause()
+            logits = self._unembed(normed, slice(start, start + step))
+            here = logits.gather(-1, (tokens - start).clamp(0, logits.shape[-1] - 1))
+            chosen = torch.where(tokens >= start, here, chosen)
+            peaks.append(logits.amax(-1, keepdim=True))
+            sums.append(logits.sub_(peaks[-1]).exp_().sum(-1, keepdim=True))
+        return -(torch.cat(peaks, -1) - chosen + torch.cat(sums, -1).log()).logsumexp(-1)
+
+    def _unembed(self, normed: Tensor, part: slice) -> Tensor:
+        weight, bias = self._unembedding.weight, self._unembedding.bias
+        return self._cap(kernels.linear(normed, weight[part], None if bias is None else bias[part]).float())
+
+    def _cap(self, logits: Tensor) -> Tensor:
+        return logits.div_(self._softcap).tanh_().mul_(self._softcap) if self._softcap else logits

@@ -1,0 +1,73 @@
+"""Text to tokens and back, with the differences between tokenizers evened out."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from headbench.errors import HeadbenchError
+
+_BROKEN = "\ufffd"
+
+
+class Tokenizer:
+    def __init__(self, stock: Any, config: Any) -> None:
+        self._stock = stock
+        self._size = min(len(stock), config.vocab_size)
+        starts = (stock.bos_token_id, getattr(config, "bos_token_id", None), stock.eos_token_id)
+        usable = [token for token in starts if isinstance(token, int) and token < self._size]
+        if not usable:
+            raise HeadbenchError("this model's tokenizer has neither a BOS nor an EOS token to start prompts")
+        self.bos: int = usable[0]
+        ends = getattr(config, "eos_token_id", None)
+        self.ends: frozenset[int] = frozenset(
+            {stock.eos_token_id, *(ends if isinstance(ends, list) else [ends])} - {None}
+        )
+        self._lead = self.encode("a")
+        self.newline: int = self.encode("a\n")[-1]
+
+    @cached_property
+    def ordinary(self) -> NDArray[np.int64]:
+        """Every token that is not special, without the padding at the end of some vocabularies."""
+        added = [token for token, details in self._stock.added_tokens_decoder.items() if details.special]
+        return np.setdiff1d(np.arange(self._size), [*self._stock.all_special_ids, *added, self.bos])
+
+    def encode(self, text: str) -> list[int]:
+        tokens: list[int] = self._stock.encode(text, add_special_tokens=False, verbose=False)
+        return tokens
+
+    def prompt(self, text: str) -> list[int]:
+        """The text after exactly one BOS, whether or not the user typed one."""
+        tokens = self.encode(text)
+        typed = next((i for i, token in enumerate(tokens) if token != self.bos), len(tokens))
+        return [self.bos, *tokens[typed:]]
+
+    def after_space(self, words: Sequence[str]) -> list[list[int]]:
+        """Each word's tokens as they would be in mid-sentence."""
+        rows = self._stock([f"a {word}" for word in words], add_special_tokens=False, verbose=False)
+        return [row[len(self._lead) :] for row in rows["input_ids"]]
+
+    def decode(self, tokens: Sequence[int], *, finished: bool = True) -> str:
+        """The tokens' text as it reads after other text. Unfinished text holds back half a character."""
+        lead, text = (
+            self._stock.decode(ids, clean_up_tokenization_spaces=False)
+            for ids in (self._lead, [*self._lead, *tokens])
+        )
+        return str(text[len(lead) :] if finished else text[len(lead) :].rstrip(_BROKEN))
+
+    def label(self, token: int) -> str:
+        """One token's text, or its name in the vocabulary if it is only part of a character."""
+        text = self.decode([token])
+        return text if text and _BROKEN not in text else f"‹{self._stock.convert_ids_to_tokens(token) or token}›"
+
+    def pieces(self, tokens: Sequence[int]) -> list[str]:
+        """Each token's share of the text. A character made of several tokens goes to the last of them."""
+        pieces, start, shown = [], 0, 0
+        for end in range(1, len(tokens) + 1):
+            whole = self.decode(tokens[start:end])
+            text = whole if end == len(tokens) or end - start > 16 else whole.rstrip(_BROKEN)
+            pieces.append(text[shown:])
+            start, shown = (end, 0) if text == whole else (start, len(text))
+        return pieces

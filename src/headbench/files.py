@@ -1,0 +1,56 @@
+"""Reading and writing users' files, with errors that name the file and the cause."""
+
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+from uuid import uuid4
+
+from headbench.errors import HeadbenchError
+
+MAX_FILE_MB = 64
+
+
+def read_text(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_FILE_MB * 2**20 + 1)
+        if len(content) > MAX_FILE_MB * 2**20:
+            raise HeadbenchError(f"{path} is larger than the limit of {MAX_FILE_MB} MB")
+        return content.decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
+    except OSError as error:
+        raise HeadbenchError(f"cannot read {path}: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise HeadbenchError(f"{path}, line {line}: this is not UTF-8 text; save the file as UTF-8") from error
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` only once it is written whole."""
+    target = path.resolve()
+    draft = target.with_name(f".headbench-{uuid4().hex}.tmp")
+    try:
+        if path.exists() and not path.is_file():  # a pipe or a device must be written to, not replaced
+            with path.open("wb") as file:
+                yield file
+            return
+        with draft.open("xb") as file:
+            if target.exists():
+                draft.chmod(stat.S_IMODE(target.stat().st_mode))
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    except OSError as error:
+        raise HeadbenchError(f"cannot write {path}: {error.strerror}") from error
+    finally:
+        if os.path.lexists(draft):
+            draft.unlink()
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as file:
+        file.write(text.encode())

@@ -1,0 +1,1 @@
+"""Knocking heads out, and measuring what breaks."""

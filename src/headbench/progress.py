@@ -1,0 +1,17 @@
+"""How far a long job has got."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+
+class Progress(NamedTuple):
+    label: str
+    done: int = 0
+    total: int = 0  # 0 when unknown
+
+
+OnProgress = Callable[[Progress], None]
+
+
+def ignore(progress: Progress) -> None:
+    """Report progress to nobody."""

@@ -1,0 +1,85 @@
+"""The copying scores of Feucht et al. (2025), equations 1 and 2.
+
+    clean    BOS  x₁ … xₙ  c₁ … cₘ   newline  x₁ … xₙ  c₁
+    corrupt  BOS  y₁ … … … … … y₃₀   newline  x₁ … xₙ  c₁        with n = 30 − m
+
+A head's output at the second xₙ is patched from the clean prompt into the corrupt one. A head that copies
+tokens raises the probability of the next token. One that copies concepts raises that of the token after.
+"""
+
+from dataclasses import asdict, dataclass
+from functools import lru_cache
+
+from headbench.engine.forward import head_outputs
+from headbench.engine.patching import patch_each_head, prompts_per_sweep
+from headbench.knockouts.lab import Lab
+from headbench.results import Array
+from headbench.scores.sampling import Sampler, runs_of
+from headbench.settings import FULL_SAMPLE, Settings
+from headbench.tasks.source import Source, random
+
+HALF = 30
+LENGTHS = (2, 3, 4, 5)
+
+
+@dataclass(frozen=True)
+class Pair:
+    tokens: list[int]
+    corrupt: list[int]
+    target: int  # read at the last position
+
+
+def token(lab: Lab, settings: Settings) -> Sampler:
+    """With random tokens for c: the rise in P(c₁) at the patched position."""
+    return _copying(lab, settings, "token", concepts=False, lag=0)
+
+
+def concept(lab: Lab, settings: Settings) -> Sampler:
+    """With a name or a term for c: the rise in P(c₂) one position after the patch."""
+    return _copying(lab, settings, "concept", concepts=True, lag=1)
+
+
+def span(source: Source, seed: int, index: int, *, concepts: bool) -> list[int]:
+    """The c of prompt `index`. Lengths take turns, and no concept returns until all its length have come."""
+    turn, which = divmod(index, len(LENGTHS))
+    if not concepts:
+        return source.shuffled(LENGTHS[which], random(seed, "span", index))
+    pool = source.concepts(LENGTHS[which])
+    return pool[_order(seed, which, len(pool))[turn % len(pool)]]
+
+
+def distinct_concepts(source: Source, n: int) -> int:
+    shares = ((length, len(range(which, n, len(LENGTHS)))) for which, length in enumerate(LENGTHS))
+    return sum(min(share, len(source.concepts(length))) for length, share in shares if share)
+
+
+@lru_cache(16)
+def _order(seed: int, which: int, size: int) -> list[int]:
+    return [int(index) for index in random(seed, "concepts", which).permutation(size)]
+
+
+def _copying(lab: Lab, settings: Settings, name: str, *, concepts: bool, lag: int) -> Sampler:
+    model, source = lab.model, lab.source(settings.data)
+    bos, newline = source.tokenizer.bos, source.tokenizer.newline
+    n = settings.n or FULL_SAMPLE
+
+    def pair(index: int) -> Pair:
+        rng = random(settings.seed, name, index)
+        c = span(source, settings.seed, index, concepts=concepts)
+        x, y = source.shuffled(HALF - len(c), rng), source.shuffled(HALF, rng)
+        second = [newline, *x, *c[:lag]]
+        return Pair([bos, *x, *c, *second], [bos, *y, *second], c[lag])
+
+    def measure(indices: range) -> Array:
+        pairs = [pair(index) for index in indices]
+        clean, lengths = model.pad([p.tokens[: len(p.tokens) - lag] for p in pairs])
+        patches = head_outputs(model, clean, lengths[:, None] - 1)[:, :, 0]
+        rise = patch_each_head(model, [p.corrupt for p in pairs], patches, [p.target for p in pairs], lag)
+        return rise.cpu().numpy()
+
+    lab.used[f"{name} {settings.seed} {n}"] = lambda: ({"score": name, **asdict(pair(i))} for i in range(n))
+    described: dict[str, object] = {"seed": settings.seed, "data": source.corpus.source}
+    if concepts and (distinct := distinct_concepts(source, n)) < n:
+        described["distinct_concepts"] = distinct
+    batch = min(prompts_per_sweep(model, lag), model.budget // 200)
+    return Sampler(n, [settings.seed, source.corpus.digest], described, runs_of(max(1, batch)), measure)

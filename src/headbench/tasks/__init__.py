@@ -1,0 +1,14 @@
+"""Prompts for the model, and the registry of tasks."""
+
+from collections.abc import Callable
+
+from headbench.settings import Settings
+from headbench.tasks import basic
+from headbench.tasks.source import Source
+from headbench.tasks.task import Task
+
+BUILDERS: dict[str, Callable[[Source, Settings], Task]] = {
+    "induction": basic.induction,
+    "text": basic.text,
+    "prompt": basic.prompt,
+}

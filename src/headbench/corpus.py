@@ -60,7 +60,9 @@ def _passages(path: Path) -> list[str]:
     else:
         ruled = re.split(r"^%%[ \t]*$", text, flags=re.MULTILINE)
         passages = ruled if len(ruled) > 1 else re.split(r"\n\s*\n", text)
-    return list(dict.fromkeys(kept for passage in passages if (kept := passage.strip()[:_PASSAGE_CHARACTERS])))
+    return list(
+        dict.fromkeys(kept for passage in passages if (kept := passage.strip()[:_PASSAGE_CHARACTERS]))
+    )
 
 
 def _text_of(line: str, place: str) -> str:

@@ -118,7 +118,9 @@ class Document:
         """The document as a `kind`, whose format this program knows up to `version`."""
         written = self.data.get("version") if isinstance(self.data, dict) else None
         if isinstance(written, str) and written.isdecimal() and int(written[:9]) > version:
-            raise HeadbenchError(f"{self.path} has format version {written[:9]}; upgrade headbench to open it")
+            raise HeadbenchError(
+                f"{self.path} has format version {written[:9]}; upgrade headbench to open it"
+            )
         return validate(kind, self.data, self.place)
 
     def _value(self, event: Any, events: Iterator[Any], where: Where) -> Any:

@@ -24,7 +24,9 @@ def read_text(path: Path) -> str:
         raise HeadbenchError(f"cannot read {path}: {error.strerror}") from error
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
-        raise HeadbenchError(f"{path}, line {line}: this is not UTF-8 text; save the file as UTF-8") from error
+        raise HeadbenchError(
+            f"{path}, line {line}: this is not UTF-8 text; save the file as UTF-8"
+        ) from error
 
 
 @contextmanager
@@ -54,3 +56,10 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as file:
         file.write(text.encode())
+
+
+def check_writable(path: Path) -> None:
+    """Refuse a hopeless path before the work whose result would go there."""
+    if path.is_dir() or not path.parent.is_dir():
+        cause = "it is a folder" if path.is_dir() else f"there is no folder {path.parent}"
+        raise HeadbenchError(f"cannot write {path}: {cause}")

@@ -28,7 +28,10 @@ class Head(NamedTuple):
         if isinstance(written, float):
             raise HeadbenchError(f"write the head {written} as text: as numbers, 7.1 and 7.10 are the same")
         text = written
-        if isinstance(written, list | tuple) and [isinstance(p, str | Integral) for p in written] == [True] * 2:
+        if (
+            isinstance(written, list | tuple)
+            and [isinstance(p, str | Integral) for p in written] == [True] * 2
+        ):
             text = f"{written[0]}.{written[1]}"
         if isinstance(text, str) and (match := _ONE.fullmatch(_PAIR.sub(r"\1.\2", text.strip()))):
             return cls(*(int(number) for number in match.groups() if number is not None))
@@ -89,10 +92,14 @@ def select(
         if _ONE.fullmatch(word):
             return [Head.parse(word)]
         names = f" or the name of a set ({', '.join(sets)})" if sets else ""
-        raise HeadbenchError(f"cannot read {word[:60]!r} as heads; write 5.5, L7H10, 5.*, top10:induction{names}")
+        raise HeadbenchError(
+            f"cannot read {word[:60]!r} as heads; write 5.5, L7H10, 5.*, top10:induction{names}"
+        )
 
     items = [spec] if isinstance(spec, str | Head | float) else spec
-    heads = (head for item in items for head in (expand(item) if isinstance(item, str) else [Head.parse(item)]))
+    heads = (
+        head for item in items for head in (expand(item) if isinstance(item, str) else [Head.parse(item)])
+    )
     return [shape.check(head) for head in dict.fromkeys(heads)]
 
 

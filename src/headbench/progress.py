@@ -9,6 +9,9 @@ class Progress(NamedTuple):
     done: int = 0
     total: int = 0  # 0 when unknown
 
+    def __str__(self) -> str:
+        return f"{self.label} {self.done}/{self.total}" if self.total else self.label
+
 
 OnProgress = Callable[[Progress], None]
 

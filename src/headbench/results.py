@@ -22,6 +22,7 @@ class ModelInfo:
     device: str
     dtype: str
     weights: str  # changes whenever the weights do
+    branch: str = "main"  # the revision as it was asked for
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,10 @@ class Score(Result):
     stderr: Array  # [layer, head]; NaN from a single prompt
     n: int
 
+    @property
+    def largest(self) -> float:
+        return float(np.abs(np.nan_to_num(self.mean)).max())
+
     def ranking(self) -> list[Head]:
         """Every head that has a score, highest first."""
         order = np.argsort(-self.mean, axis=None, kind="stable")[: np.isfinite(self.mean).sum()]
@@ -73,6 +78,10 @@ class Score(Result):
 
     def ranks(self) -> dict[Head, int]:
         return {head: rank for rank, head in enumerate(self.ranking(), 1)}
+
+    def rank(self, head: Head) -> int:
+        value, before = self.mean[head], head.layer * self.mean.shape[1] + head.head
+        return 1 + int((self.mean > value).sum() + (self.mean.ravel()[:before] == value).sum())
 
     def at(self, head: Head) -> Estimate:
         stderr = float(self.stderr[head])
@@ -87,6 +96,7 @@ class Effect:
     stderr: float | None
     n: int
     value: float  # the metric itself, with the heads out
+    value_stderr: float | None
 
     @property
     def estimate(self) -> Estimate:
@@ -137,6 +147,12 @@ class Generation(Result):
     first_difference: int | None  # an index into the new tokens
     shared_text: str  # what both say before they differ
     next_token: list[Candidate]
+
+
+@dataclass
+class Tokens(Result):
+    tokens: list[int]
+    pieces: list[str]  # each token's share of the text
 
 
 def jsonable(value: Any) -> Any:

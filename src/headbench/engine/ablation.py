@@ -82,7 +82,10 @@ def ablate(
         if layer + 1 < model.shape.layers:
             waiting += branch(layer + 1, model.finish(layer, hidden, outputs), step.members)
         else:
-            yield leaders, model.finish(layer, hidden.flatten(1, 2)[:, places], outputs.flatten(1, 2)[:, places])
+            yield (
+                leaders,
+                model.finish(layer, hidden.flatten(1, 2)[:, places], outputs.flatten(1, 2)[:, places]),
+            )
 
 
 def _by_layer(heads: frozenset[Head]) -> dict[int, frozenset[int]]:

@@ -43,7 +43,9 @@ def locate(name: str, revision: str | None) -> Path:
         return Path(name)
     with _explained(name, revision):
         cached = hub.try_to_load_from_cache(name, "config.json", revision=revision)
-        path = cached if isinstance(cached, str) else hub.hf_hub_download(name, "config.json", revision=revision)
+        path = (
+            cached if isinstance(cached, str) else hub.hf_hub_download(name, "config.json", revision=revision)
+        )
     return Path(path).parent
 
 
@@ -96,7 +98,9 @@ def _explained(name: str, revision: str | None) -> Iterator[None]:
         if response is not None and response.status_code < 429:
             message = f"unknown model {what} (the Hub answered {response.status_code}); {remedy}"
         else:
-            message = f"the model {what} is not cached and the Hub cannot be reached; connect, or give a folder"
+            message = (
+                f"the model {what} is not cached and the Hub cannot be reached; connect, or give a folder"
+            )
         raise HeadbenchError(message) from error
     except OSError as error:
         raise HeadbenchError(

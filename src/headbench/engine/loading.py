@@ -44,7 +44,10 @@ def load(
             raise HeadbenchError(f"{name} gives NaN in {dtype}; {remedy}") from error
     commit = None if Path(name).is_absolute() else folder.name
     weights = commit or _fingerprint(folder)
-    return model, ModelInfo(name, commit, model.shape, model.context, str(model.device), dtype, weights)
+    info = ModelInfo(
+        name, commit, model.shape, model.context, str(model.device), dtype, weights, revision or "main"
+    )
+    return model, info
 
 
 def _device(name: str) -> torch.device:
@@ -95,7 +98,11 @@ def _read(name: str, folder: Path, device: torch.device, dtype: torch.dtype) -> 
 
 def _fingerprint(folder: Path) -> str:
     """Changes whenever a model's file does. The change time catches a copy that keeps the old dates."""
-    files = [file for file in sorted(folder.iterdir()) if file.suffix in (".safetensors", ".bin", ".json", ".model")]
+    files = [
+        file
+        for file in sorted(folder.iterdir())
+        if file.suffix in (".safetensors", ".bin", ".json", ".model")
+    ]
     stamps = [(file.name, (s := file.stat()).st_size, s.st_mtime_ns, s.st_ctime_ns) for file in files]
     return hashlib.sha256(repr((str(folder), stamps)).encode()).hexdigest()
 

@@ -42,7 +42,9 @@ class Model:
         """Tokens [batch, position] and lengths [batch]. Padding goes last, where no real token sees it."""
         longest = max(map(len, prompts))
         if longest > self.context:
-            raise HeadbenchError(f"this needs prompts of {longest} tokens, but the model reads {self.context}")
+            raise HeadbenchError(
+                f"this needs prompts of {longest} tokens, but the model reads {self.context}"
+            )
         tokens = [[*prompt, *[self.tokenizer.bos] * (longest - len(prompt))] for prompt in prompts]
         return self.tensor(tokens), self.tensor([len(prompt) for prompt in prompts])
 

@@ -60,7 +60,9 @@ class Tokenizer:
     def label(self, token: int) -> str:
         """One token's text, or its name in the vocabulary if it is only part of a character."""
         text = self.decode([token])
-        return text if text and _BROKEN not in text else f"‹{self._stock.convert_ids_to_tokens(token) or token}›"
+        return (
+            text if text and _BROKEN not in text else f"‹{self._stock.convert_ids_to_tokens(token) or token}›"
+        )
 
     def pieces(self, tokens: Sequence[int]) -> list[str]:
         """Each token's share of the text. A character made of several tokens goes to the last of them."""

@@ -11,12 +11,13 @@ from headbench.results import Estimate, Knockout
 from headbench.settings import Settings
 
 
-def compare(lab: Lab, heads: Sequence[Head], settings: Settings, *, control: bool = True) -> Iterator[Knockout]:
+def compare(
+    lab: Lab, heads: Sequence[Head], settings: Settings, *, control: bool = True
+) -> Iterator[Knockout]:
     """Ever fuller results: the joint effect comes first, then the singles, then the control."""
     evaluators = [lab.evaluator(settings)]
     if control and heads and settings.task != "text":
-        text = Settings(task="text", method=settings.method, seed=settings.seed, data=settings.data)
-        evaluators.append(lab.evaluator(text, listed=False))
+        evaluators.append(control_evaluator(lab, settings))
 
     def so_far() -> Knockout:
         result, *controls = (summarise(evaluator, heads) for evaluator in evaluators)
@@ -34,6 +35,12 @@ def compare(lab: Lab, heads: Sequence[Head], settings: Settings, *, control: boo
     for evaluator in evaluators[1:]:
         for _ in evaluator.measure([heads, *singles], "control"):
             yield so_far()
+
+
+def control_evaluator(lab: Lab, settings: Settings) -> Evaluator:
+    """The task `text` at its usual size, under the same method."""
+    text = Settings(task="text", method=settings.method, seed=settings.seed, data=settings.data)
+    return lab.evaluator(text, listed=False)
 
 
 def summarise(evaluator: Evaluator, heads: Sequence[Head]) -> Knockout:

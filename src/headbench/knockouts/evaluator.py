@@ -40,8 +40,8 @@ class Evaluator:
         return self.values(heads) - self.values(INTACT)
 
     def effect(self, heads: Iterable[Head]) -> Effect:
-        damage = Estimate.of(self.effects(heads))
-        return Effect(damage.value, damage.stderr, damage.n, Estimate.of(self.values(heads)).value)
+        damage, metric = Estimate.of(self.effects(heads)), Estimate.of(self.values(heads))
+        return Effect(damage.value, damage.stderr, damage.n, metric.value, metric.stderr)
 
     def batches(self, rows: range) -> list[range]:
         lengths = [len(self.task.rows[row].tokens) - 1 for row in rows]
@@ -57,13 +57,17 @@ class Evaluator:
     def measure_rows(self, sets: Sequence[HeadSet], rows: range, progress: Progress) -> bool:
         """Measure whatever is not yet known of `sets` on one batch. Says whether there was anything."""
         part = slice(rows.start, rows.stop)
-        missing = [heads for heads in dict.fromkeys([INTACT, *sets]) if np.isnan(self.values(heads)[part]).any()]
+        missing = [
+            heads for heads in dict.fromkeys([INTACT, *sets]) if np.isnan(self.values(heads)[part]).any()
+        ]
         if not missing:
             return False
         model, batch = self.model, self.task.rows[part]
         tokens, lengths = model.pad([row.tokens for row in batch])
         positions = torch.arange(1, tokens.shape[1], device=model.device)
-        read = (positions >= model.tensor([row.start for row in batch])[:, None]) & (positions < lengths[:, None])
+        read = (positions >= model.tensor([row.start for row in batch])[:, None]) & (
+            positions < lengths[:, None]
+        )
         # The intact model needs no replacement, and so need not wait for one.
         values = self.method.values(rows, len(positions)) if any(missing) else torch.empty(0)
         self._on_progress(progress)

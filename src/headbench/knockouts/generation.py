@@ -33,7 +33,9 @@ def generate(lab: Lab, heads: Sequence[Head], settings: Settings, sampling: Samp
         evaluator = lab.evaluator(settings.model_copy(update={"task": task}))
         values = evaluator.method.values([], 1)
         if settings.method == "task-mean":
-            described |= {key: evaluator.settings[key] for key in ("task", "n")} | {"task_seed": settings.seed}
+            described |= {key: evaluator.settings[key] for key in ("task", "n")} | {
+                "task_seed": settings.seed
+            }
     else:
         lab.used["prompt"] = lambda: [{"task": "prompt", "tokens": prompt}]
 

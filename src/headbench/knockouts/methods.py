@@ -40,14 +40,20 @@ class Method:
         if task.name == "prompt":
             refuse_free_prompt(name)
         if name not in POOLED and len(task.rows) < 2:
-            raise HeadbenchError(f"{name} needs at least two prompts; raise n, or use mean, task-mean or zero")
+            raise HeadbenchError(
+                f"{name} needs at least two prompts; raise n, or use mean, task-mean or zero"
+            )
         self.name = name
         self._model = model
         self._store = store
         self._on_progress = on_progress
         self._shared: Tensor | None = None
         self.prompts: Prompts = (
-            [] if name == "zero" else mean_prompts(source) if name == "mean" else [r.tokens for r in task.rows]
+            []
+            if name == "zero"
+            else mean_prompts(source)
+            if name == "mean"
+            else [r.tokens for r in task.rows]
         )
         """The prompts from which the values come."""
 

@@ -26,4 +26,6 @@ def induction(lab: Lab, settings: Settings) -> Sampler:
     lab.used[f"induction {settings.seed} {n}"] = lambda: (
         {"score": "induction", "tokens": repeated_tokens(source, settings.seed, index)} for index in range(n)
     )
-    return Sampler(n, settings.seed, {"seed": settings.seed}, runs_of(max(1, model.budget // (4 * PERIOD))), measure)
+    return Sampler(
+        n, settings.seed, {"seed": settings.seed}, runs_of(max(1, model.budget // (4 * PERIOD))), measure
+    )

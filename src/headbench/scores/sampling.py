@@ -43,7 +43,9 @@ def refine(lab: Lab, name: str, sampler: Sampler) -> Iterator[Score]:
         total = total + values.sum(0, dtype=np.float64)
         squares = squares + np.square(values, dtype=np.float64).sum(0)
         variance = np.maximum(squares - total**2 / done, 0) / (done - 1 if done > 1 else np.nan)
-        return Score(name, total / done, np.sqrt(variance / done), done, settings=sampler.settings | {"n": done})
+        return Score(
+            name, total / done, np.sqrt(variance / done), done, settings=sampler.settings | {"n": done}
+        )
 
     while done < sampler.n:
         # Looked up each time round, since another job may have carried this score further.

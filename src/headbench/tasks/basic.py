@@ -12,7 +12,9 @@ PERIOD = 50
 def repeated_tokens(source: Source, seed: int, index: int) -> list[int]:
     """BOS, 50 tokens drawn uniformly from the vocabulary, and the same 50 again."""
     if source.context <= 2 * PERIOD:
-        raise HeadbenchError(f"induction prompts have {2 * PERIOD + 1} tokens; this model reads {source.context}")
+        raise HeadbenchError(
+            f"induction prompts have {2 * PERIOD + 1} tokens; this model reads {source.context}"
+        )
     copy = random(seed, "induction", index).choice(source.tokenizer.ordinary, PERIOD).tolist()
     return [source.tokenizer.bos, *copy, *copy]
 

@@ -1,0 +1,36 @@
+"""The command line. Anything slow to import waits until a command needs it."""
+
+import os
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+import typer
+
+from headbench.cli.commands import app
+from headbench.errors import HeadbenchError
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run one command and return its exit status. A user's mistake is one line on stderr, and status 2."""
+    try:
+        return int(app(list(arguments), prog_name="headbench", standalone_mode=False) or 0)
+    except HeadbenchError as error:
+        message = str(error)
+    except typer.TyperException as error:
+        message = f"{getattr(error, 'format_message', error.__str__)().rstrip('.')}; see --help"
+    except (KeyboardInterrupt, typer.Abort):
+        return 130
+    from headbench.display.text import visible
+
+    print(f"headbench: {visible(message)}", file=sys.stderr)
+    return 2
+
+
+def main() -> NoReturn:
+    status = run(sys.argv[1:])
+    try:
+        sys.stdout.flush()
+        sys.stderr.flush()
+    finally:
+        os._exit(status)  # everything is written, and unloading torch in good order takes a second more

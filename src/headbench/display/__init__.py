@@ -1,0 +1,1 @@
+"""Results as lines of styled text, for the screen and the commands alike."""

@@ -1,0 +1,53 @@
+"""Two continuations, with the place where they part marked."""
+
+from rich.text import Text
+
+from headbench.display.colours import POSITIVE
+from headbench.display.render import wrap
+from headbench.display.text import quoted, visible
+from headbench.report import Report, Table
+from headbench.results import Generation
+
+MARK = "▸"
+_LABEL = 8
+
+
+def continuation_lines(result: Generation, width: int) -> list[list[Text]]:
+    """The intact continuation's lines and, if any heads are out, the ablated one's."""
+    both = {"intact": result.intact, "ablated": result.ablated} if result.heads else {"intact": result.intact}
+    blocks = []
+    for label, continuation in both.items():
+        text = Text(visible(continuation.text))
+        if result.first_difference is not None:
+            shared = len(result.shared_text)
+            style = POSITIVE if label == "ablated" else ""
+            text = Text.assemble(text[:shared], (MARK, "bold reverse"), (text.plain[shared:], style))
+        lines = wrap(text, width - _LABEL)
+        blocks.append(
+            [Text.assemble((("" if i else label).ljust(_LABEL), "bold"), x) for i, x in enumerate(lines)]
+        )
+    return blocks
+
+
+def difference(result: Generation) -> str:
+    if not result.heads:
+        return ""
+    if result.first_difference is None:
+        return "no difference"
+    return f"{MARK} differs from token {result.first_difference + 1}"
+
+
+def next_token_table(result: Generation) -> Table:
+    rows = [(quoted(c.text), c.intact, c.ablated) for c in result.next_token]
+    if result.heads:
+        return Table("", ["next token", "intact", "ablated"], rows, bars=2)
+    return Table("", ["next token", "intact"], [row[:2] for row in rows], bars=1)
+
+
+def generation_lines(result: Generation, width: int) -> list[Text]:
+    lines = [line for block in continuation_lines(result, width) for line in block]
+    return [*lines, *([Text(difference(result), "dim")] if result.heads else []), Text()]
+
+
+def generation_report(result: Generation) -> Report:
+    return Report(blocks=[next_token_table(result)], model=result.model, settings=result.settings)

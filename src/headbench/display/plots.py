@@ -1,0 +1,61 @@
+"""Plots in text, through plotext."""
+
+import math
+
+import plotext
+from rich.text import Text
+
+from headbench.display.text import visible
+from headbench.report import Plot, Series
+
+_COLOURS = (166, 32, 35, 134, 178, 168, 37, 101, 63, 130, 244)
+_MARKERS = "●▲■◆+×○△□◇*"  # so that series differ without colour too
+_GREY = 244
+HEIGHT = 14
+
+
+def plot_lines(plot: Plot, width: int) -> list[Text]:
+    """The plot and its legend. Points that are not measured yet are left out."""
+    plotext.clear_figure()
+    plotext.theme("clear")
+    plotext.limit_size(False, False)
+    plotext.plot_size(min(width, 100), HEIGHT)
+    key = [Text(visible(f"↑ {plot.y_label}   → {plot.x_label}"), "dim")]
+    xs: set[float] = set()
+    solid = [series for series in plot.series if series.style != "band"]
+    for series in sorted(plot.series, key=lambda series: series.style != "band"):
+        if not (points := _points(series)):
+            continue
+        x, y, errors = (list(values) for values in zip(*points, strict=True))
+        xs.update(x)
+        if series.style == "band":
+            colour, marker = _GREY, "⠒"
+            for side in (-1, 1):
+                plotext.plot(
+                    x, [a + side * b for a, b in zip(y, errors, strict=True)], marker="braille", color=colour
+                )
+        else:
+            index = solid.index(series) % len(_COLOURS)
+            colour, marker = _COLOURS[index], _MARKERS[index]
+            if series.style == "line":
+                plotext.plot(x, y, marker="braille", color=colour)
+            plotext.scatter(x, y, marker=marker, color=colour)
+        if series.name:
+            entry = Text.assemble("   ", (marker, f"color({colour})"), " ", visible(series.name))
+            if key[-1].cell_len + entry.cell_len > width:
+                key.append(Text())
+            key[-1] = Text.assemble(key[-1], entry)
+    if not xs:
+        return [Text("nothing measured yet", "dim")]
+    if all(float(x).is_integer() for x in xs):
+        ticks = sorted(xs)[:: math.ceil(len(xs) / 12)]
+        plotext.xticks(ticks, [visible(plot.x_names[int(x)]) if plot.x_names else str(int(x)) for x in ticks])
+    return [*key, *Text.from_ansi(plotext.build().rstrip("\n")).split("\n")]
+
+
+def _points(series: Series) -> list[tuple[float, float, float]]:
+    errors = series.errors or [0.0] * len(series.x)
+    points = zip(series.x, series.y, errors, strict=True)
+    return [
+        (x, y, e if math.isfinite(e) else 0.0) for x, y, e in points if math.isfinite(x) and math.isfinite(y)
+    ]

@@ -1,0 +1,61 @@
+"""A report as lines of a given width."""
+
+import io
+from collections.abc import Iterator
+from typing import Any
+
+from rich.console import Console
+from rich.text import Text
+
+from headbench.display.tables import matrix_lines, table_lines
+from headbench.display.text import visible
+from headbench.report import Block, Matrix, Report, Table
+
+_MEASURE = Console(file=io.StringIO())
+
+
+def wrap(text: Text, width: int) -> list[Text]:
+    return list(text.wrap(_MEASURE, max(width, 1), overflow="fold"))
+
+
+def render(report: Report, width: int, *, dark: bool = True, colour: bool = True) -> Iterator[Text]:
+    """The report's lines, made as they are asked for."""
+
+    def paragraph(text: str, style: str = "") -> list[Text]:
+        return wrap(Text(visible(text), style), width) if text else []
+
+    yield from paragraph(report.title, "bold")
+    yield from paragraph(report.source, "dim")
+    for sentence in report.verdict:
+        yield from paragraph(sentence)
+    started = bool(report.title or report.verdict)
+    if report.findings:
+        yield from [Text()] * started
+        yield from table_lines(report.findings_table(), width, mixed=True)
+        started = True
+    for block in report.blocks:
+        yield from [Text()] * started
+        yield from paragraph(block.title, "bold underline")
+        yield from _block_lines(block, width, dark, colour)
+        started = True
+    if report.notes or report.settings:
+        yield Text()
+    for note in [*report.notes, provenance(report.model, report.settings)]:
+        yield from paragraph(note, "dim")
+
+
+def _block_lines(block: Block, width: int, dark: bool, colour: bool) -> list[Text]:
+    if isinstance(block, Table):
+        return table_lines(block, width)
+    if isinstance(block, Matrix):
+        return matrix_lines(block, width, dark=dark, colour=colour)
+    from headbench.display.plots import plot_lines  # plotext is slow to import, and most views have no plot
+
+    return plot_lines(block, width)
+
+
+def provenance(model: str, settings: dict[str, Any]) -> str:
+    """What the numbers depend on, in one line."""
+    shown = {key: value for key, value in settings.items() if value is not None and "prompt" not in key}
+    parts = [f"{key} {str(value)[: 8 if key == 'revision' else 200]}" for key, value in shown.items()]
+    return " · ".join([model, *parts] if model else parts)

@@ -1,0 +1,61 @@
+"""Text and numbers, made safe and easy to read in a terminal."""
+
+import math
+from collections.abc import Iterable
+
+from headbench.results import Estimate
+
+PENDING = "…"
+
+_INVISIBLE = [
+    *range(0x80, 0xA0),
+    0x61C,
+    *range(0x200E, 0x2010),
+    *range(0x2028, 0x202F),
+    *range(0x2066, 0x206A),
+]
+GLYPHS = (
+    {code: chr(0x2400 + code) for code in range(0x20)}
+    | {0x09: "⇥", 0x0A: "↵", 0x7F: "␡"}
+    | dict.fromkeys([*_INVISIBLE, *range(0xD800, 0xE000)], "⍰")
+)
+
+
+def visible(text: str) -> str:
+    """The text on one line, with a glyph for each character that would drive the terminal."""
+    return text.translate(GLYPHS)
+
+
+def visible_lines(text: str) -> str:
+    """As `visible`, but line breaks stay."""
+    return "\n".join(map(visible, text.split("\n")))
+
+
+def quoted(token: str) -> str:
+    """A token with its spaces showing."""
+    return visible(token).replace(" ", "·")
+
+
+def decimals_for(values: Iterable[float]) -> int:
+    """Enough decimals to show the largest of `values` to three figures or more."""
+    largest = max((abs(value) for value in values if math.isfinite(value)), default=0)
+    if largest >= 10:
+        return 2
+    return min(8, max(3, 2 - math.floor(math.log10(largest)))) if largest else 3
+
+
+def number(value: float, decimals: int | None = None, *, signed: bool = False) -> str:
+    if not math.isfinite(value):
+        return PENDING
+    decimals = decimals_for([value]) if decimals is None else decimals
+    return f"{value:{'+' if signed else ''}z.{decimals}f}"
+
+
+def with_error(estimate: Estimate, decimals: int | None = None, *, signed: bool = False) -> str:
+    decimals = decimals_for([estimate.value, estimate.stderr or 0]) if decimals is None else decimals
+    error = "" if estimate.stderr is None else f" ±{estimate.stderr:.{decimals}f}"
+    return number(estimate.value, decimals, signed=signed) + error
+
+
+def count(n: int, noun: str) -> str:
+    return f"{n:,} {noun}{'' if n == 1 else 's'}"

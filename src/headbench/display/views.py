@@ -1,0 +1,74 @@
+"""Each kind of result as a report, which can then be drawn or exported."""
+
+import math
+from collections.abc import Mapping
+
+from headbench import verdicts
+from headbench.display.text import count, with_error
+from headbench.heads import Head
+from headbench.report import Cell, Matrix, Report, Table
+from headbench.results import Estimate, Knockout, Score
+from headbench.settings import SCORES
+
+
+def score_table(scores: Mapping[str, Score], title: str, top: int | None = None) -> Table:
+    """Heads in the order of the first score, with their value and rank in each."""
+    ranks = {name: score.ranks() for name, score in scores.items()}
+    rows: list[list[Cell]] = [
+        [head, *(cell for name, score in scores.items() for cell in (score.at(head), ranks[name].get(head)))]
+        for head in next(iter(scores.values())).ranking()[:top]
+    ]
+    columns = [column for name in scores for column in (name, f"{name} rank" if len(scores) > 1 else "rank")]
+    return Table(title, ["head", *columns], rows, bars=1 if len(scores) == 1 else None)
+
+
+def score_matrix(score: Score) -> Matrix:
+    layers, heads = ([str(index) for index in range(size)] for size in score.mean.shape)
+    return Matrix(f"{score.name} by layer (down) and head (across)", layers, heads, score.mean)
+
+
+def score_report(score: Score, top: int | None = None) -> Report:
+    return Report(
+        title=f"{score.name}: {SCORES[score.name]}",
+        blocks=[score_matrix(score), score_table({score.name: score}, "Highest heads", top)],
+        model=score.model,
+        settings=score.settings,
+    )
+
+
+def knockout_table(result: Knockout, title: str = "") -> Table:
+    def column(of: Knockout) -> list[Estimate]:
+        totals = [of.joint.estimate, of.summed] if len(of.heads) > 1 else []
+        return [*totals, *(effect.estimate for effect in of.single.values())]
+
+    names: list[Cell] = ["together", "sum of singles"] if len(result.heads) > 1 else []
+    names += [Head.parse(head) for head in result.heads]
+    both = [result, result.control] if result.control else [result]
+    columns = ["heads", f"effect on {result.settings['metric']}", "on ordinary text"][: len(both) + 1]
+    return Table(title, columns, list(zip(names, *map(column, both), strict=True)), bars=1, signed=True)
+
+
+def intact_line(result: Knockout) -> str:
+    settings = result.settings
+    baseline = with_error(Estimate(result.baseline, result.baseline_stderr, 0))
+    done = min(result.joint.n, *(effect.n for effect in result.single.values()), settings["n"])
+    partial = f" ({done} so far)" if done < settings["n"] else ""
+    ablated = (
+        f", {result.joint.value:.3f} with the set out"
+        if result.heads and math.isfinite(result.joint.value)
+        else ""
+    )
+    return (
+        f"Task {settings['task']}, {count(settings['n'], 'prompt')}{partial}: "
+        f"{settings['metric']} {baseline} intact{ablated}."
+    )
+
+
+def knockout_report(result: Knockout) -> Report:
+    sentences = [verdicts.on_redundancy(result), verdicts.on_specificity(result)]
+    return Report(
+        verdict=[intact_line(result), " ".join(filter(None, sentences)) or " " * bool(result.heads)],
+        blocks=[knockout_table(result)] if result.heads else [],
+        model=result.model,
+        settings=result.settings,
+    )

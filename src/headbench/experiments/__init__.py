@@ -1,0 +1,38 @@
+"""Experiments: functions that yield ever fuller reports. Each is one file, and one line here."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from importlib import import_module
+
+from headbench.documents import Document, validate
+from headbench.errors import HeadbenchError, unknown
+from headbench.knockouts.lab import Lab
+from headbench.presets import Preset
+from headbench.report import Report
+from headbench.settings import Settings
+
+# Each module has `Parameters` and `run(lab, settings, parameters)`, and is imported when it is first run.
+EXPERIMENTS = ("redundancy", "layer0")
+
+
+def run(lab: Lab, preset: Preset, document: Document, settings: Settings) -> Iterator[Report]:
+    """The preset's experiment, with its title and the published figures filled in."""
+    if preset.experiment not in EXPERIMENTS:
+        error = unknown("experiment", preset.experiment, EXPERIMENTS)
+        raise HeadbenchError(f"{document.place(('experiment',))}{error}")
+    module = import_module(f"{__name__}.{preset.experiment}")
+    parameters = validate(
+        module.Parameters, preset.parameters, lambda at: document.place(("parameters", *at))
+    )
+    for report in module.run(lab, settings, parameters):
+        findings = {
+            name: replace(f, published=preset.published.get(name)) for name, f in report.findings.items()
+        }
+        published = [f"The published figures are for {preset.published_for}."] if preset.published_for else []
+        yield replace(
+            report,
+            title=preset.title,
+            source=preset.source,
+            findings=findings,
+            notes=[*report.notes, *published],
+        )

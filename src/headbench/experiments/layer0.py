@@ -1,0 +1,112 @@
+"""The note's second result: a first-layer head that the induction score misses, and where it attends."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+import numpy as np
+import torch
+from pydantic import PositiveInt
+
+from headbench import verdicts
+from headbench.display.text import with_error
+from headbench.documents import Record
+from headbench.engine.forward import layers
+from headbench.heads import Head
+from headbench.knockouts.compare import compare, control_evaluator
+from headbench.knockouts.lab import Lab
+from headbench.report import Finding, Plot, Report, Series, Table
+from headbench.results import Array, Estimate, Knockout
+from headbench.scores import score
+from headbench.settings import Settings
+
+_BACK = 8  # how many tokens back the plot of attention reaches
+
+
+class Parameters(Record):
+    head: str = "0.3"
+    top: PositiveInt = 10
+
+
+def run(lab: Lab, settings: Settings, parameters: Parameters) -> Iterator[Report]:
+    head = lab.model.shape.check(Head.parse(parameters.head))
+    text = control_evaluator(lab, settings)
+    attention = _attention_by_distance(lab, head, [list(row.tokens) for row in text.task.rows])
+    for knockout in compare(lab, [head], settings):
+        yield _report(head, knockout, attention)
+
+    *_, induction = score(lab, "induction", settings)
+    for effect in score(lab, "effect", settings):
+        report = _report(head, knockout, attention)
+        rank, by_score = effect.ranks()[head], induction.ranks()[head]
+        report.findings["effect_rank"] = Finding(f"Rank of {head} by effect", rank)
+        report.findings["score_rank"] = Finding(f"Rank of {head} by induction score", by_score)
+        report.verdict.append(
+            f"Of {effect.mean.size} heads it ranks {rank} by effect and {by_score} by score."
+        )
+        yield report
+
+    strongest = effect.ranking()[: parameters.top]
+    list(text.measure([[other] for other in strongest], "control"))
+    on_text = {other: text.effect([other]).estimate for other in strongest}
+    ranks = induction.ranks()
+    rows = [(other, effect.at(other), on_text[other], ranks[other]) for other in strongest]
+    columns = ["head", f"effect on {knockout.settings['task']}", "on ordinary text", "rank by score"]
+    report.blocks.insert(
+        0, Table(f"The {len(rows)} largest single effects", columns, rows, bars=1, signed=True)
+    )
+    specific = sum(verdicts.is_specific(effect.at(other), on_text[other]) for other in strongest)
+    report.verdict.append(
+        f"Of the {len(rows)} heads with the largest effects, {specific} spare ordinary text."
+    )
+    report.sets[f"top{len(rows)} effect"] = strongest
+    yield report
+
+
+def _attention_by_distance(lab: Lab, head: Head, prompts: list[list[int]]) -> Array:
+    """The head's mean attention 0, 1, 2, ... tokens back, [prompt, distance], from each token but BOS."""
+    means = []
+    for prompt in prompts:
+        attention, _ = next(islice(layers(lab.model, lab.model.tensor([prompt])), head.layer, None))
+        pattern = attention.pattern()[0, head.head, 1:]
+        means.append(
+            torch.stack([pattern.diagonal(1 - back).sum() for back in range(_BACK + 1)]) / len(pattern)
+        )
+    return np.asarray(torch.stack(means).cpu())
+
+
+def _report(head: Head, knockout: Knockout, attention: Array) -> Report:
+    by_distance = [Estimate.of(column) for column in attention.T]
+    own, previous = by_distance[:2]
+    on_text = (knockout.control or knockout).joint.estimate
+    if max(own.value, previous.value) < 0.5:
+        looks = "neither to itself nor to the previous token"
+    else:
+        looks = (
+            "to itself, so it is no previous-token head"
+            if own.value > previous.value
+            else "to the previous token"
+        )
+    effect = f"Knocking out {head} changes the task by {with_error(knockout.joint.estimate, signed=True)}."
+    clear = "" if knockout.joint.estimate.clear else "That is no clear effect."
+    series = Series(
+        "", range(_BACK + 1), [e.value for e in by_distance], errors=[e.stderr or 0 for e in by_distance]
+    )
+    return Report(
+        verdict=[
+            " ".join(filter(None, [effect, clear, verdicts.on_specificity(knockout)]))
+            if knockout.joint.n
+            else "",
+            f"On ordinary text it attends mostly {looks}.",
+        ],
+        findings={
+            "induction_effect": Finding.of(
+                f"Effect of {head} on {knockout.settings['task']}", knockout.joint.estimate
+            ),
+            "text_effect": Finding.of(f"Effect of {head} on ordinary text", on_text),
+            "self_attention": Finding.of("Its attention to itself", own),
+            "previous_attention": Finding.of("Its attention to the previous token", previous),
+        },
+        blocks=[Plot(f"Where {head} attends on ordinary text", "tokens back", "attention", [series])],
+        sets={f"head {head}": [head]},
+        settings=knockout.settings,
+    )

@@ -1,0 +1,86 @@
+"""Tables, plots and findings: what an experiment returns, and what the screen and the commands draw."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from headbench.heads import Head
+from headbench.results import Array, Estimate, Result
+
+Cell = str | int | float | Head | Estimate | None
+
+
+@dataclass
+class Table:
+    title: str
+    columns: list[str]
+    rows: Sequence[Sequence[Cell]]
+    bars: int | None = None
+    """The column to draw as bars, with their error bars."""
+    signed: bool = False
+    """Whether the numbers are changes, to be shown with their plus signs."""
+
+
+@dataclass
+class Series:
+    name: str
+    x: Sequence[float]
+    y: Sequence[float]
+    style: Literal["line", "points", "band"] = "line"
+    errors: Sequence[float] = ()
+    """Standard errors, or for a band its half-width."""
+
+
+@dataclass
+class Plot:
+    title: str
+    x_label: str
+    y_label: str
+    series: list[Series]
+    x_names: Sequence[str] = ()
+    """Names for x = 0, 1, 2, ..., where the axis is not a quantity."""
+
+
+@dataclass
+class Matrix:
+    title: str
+    rows: list[str]
+    columns: list[str]
+    values: Array
+
+
+Block = Table | Plot | Matrix
+
+
+@dataclass
+class Finding:
+    label: str
+    value: float
+    stderr: float | None = None
+    published: float | None = None
+
+    @classmethod
+    def of(cls, label: str, estimate: Estimate) -> "Finding":
+        return cls(label, estimate.value, estimate.stderr)
+
+
+@dataclass
+class Report(Result):
+    title: str = ""
+    source: str = ""
+    verdict: list[str] = field(default_factory=list)
+    """Sentences that follow from the measured numbers."""
+    findings: dict[str, Finding] = field(default_factory=dict)
+    blocks: list[Block] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    sets: dict[str, list[Head]] = field(default_factory=dict)
+    """Head sets to carry on with by hand."""
+
+    def findings_table(self) -> Table:
+        rows: list[list[Cell]] = [
+            [f.label, f.value if f.stderr is None else Estimate(f.value, f.stderr, 0), f.published]
+            for f in self.findings.values()
+        ]
+        if any(finding.published is not None for finding in self.findings.values()):
+            return Table("Findings", ["", "measured", "published"], rows)
+        return Table("Findings", ["", "measured"], [row[:2] for row in rows])

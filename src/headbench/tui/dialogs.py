@@ -1,0 +1,131 @@
+"""Three small dialogs: a form, a choice, and a page to read."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.containers import Horizontal, Vertical, VerticalScroll
+from textual.content import Content
+from textual.events import Key
+from textual.screen import ModalScreen
+from textual.suggester import SuggestFromList
+from textual.widgets import Input, OptionList, Static
+
+from headbench.display.text import visible, visible_lines
+from headbench.errors import HeadbenchError
+
+
+class Dialog(ModalScreen[None]):
+    BINDINGS = [Binding("escape", "close")]
+
+    def __init__(self, title: str, keys: str, text: str = "") -> None:
+        super().__init__()
+        self._box = Vertical(classes="box")
+        self._box.border_title, self._box.border_subtitle = Content(visible(title)), Content(keys)
+        self._text = text
+
+    def compose(self) -> ComposeResult:
+        with self._box:
+            if self._text:
+                yield Static(Content(visible_lines(self._text)), classes="text")
+            yield from self.body()
+
+    def body(self) -> ComposeResult:
+        raise NotImplementedError
+
+    def action_close(self) -> None:
+        if self.is_active:
+            self.dismiss()
+
+
+class Form(Dialog):
+    """Asks for some values. If `submit` refuses them, the form says why and stays open."""
+
+    BINDINGS = [Binding("down", "app.focus_next"), Binding("up", "app.focus_previous")]
+
+    def __init__(
+        self,
+        title: str,
+        fields: Mapping[str, object],
+        submit: Callable[..., Dialog | None],
+        text: str = "",
+        suggestions: Sequence[str] = (),
+    ) -> None:
+        super().__init__(title, "enter accept · esc cancel", text)
+        self._submit = submit
+        self._inputs = {
+            label: Input(
+                "" if value is None else str(value), compact=True, suggester=SuggestFromList(suggestions)
+            )
+            for label, value in fields.items()
+        }
+
+    def body(self) -> ComposeResult:
+        for label, field in self._inputs.items():
+            field.cursor_blink = False
+            yield Horizontal(
+                Static(Content(label.ljust(max(map(len, self._inputs)) + 2)), classes="label"), field
+            )
+        yield Static(classes="error")
+
+    def on_input_submitted(self) -> None:
+        if not self.is_active:
+            return
+        try:
+            following = self._submit(*(field.value for field in self._inputs.values()))
+        except HeadbenchError as error:
+            complaint = self.query_one(".error", Static)
+            complaint.update(Content(visible(str(error))))
+            complaint.display = True
+            return
+        self.dismiss()
+        if following:
+            self.app.push_screen(following)
+
+
+class Choice(Dialog):
+    """Offers some things to do, by arrows and enter or by the first letter of each."""
+
+    def __init__(
+        self, title: str, options: Mapping[str, Callable[[], Any]], text: str = "", start: int = 0
+    ) -> None:
+        super().__init__(title, "enter choose · esc cancel", text)
+        self._options = options
+        self._start = start
+
+    def body(self) -> ComposeResult:
+        options = OptionList(*(Content(visible(label)) for label in self._options), compact=True)
+        options.highlighted = self._start
+        yield options
+
+    def on_key(self, event: Key) -> None:
+        options = self.query_one(OptionList)
+        matches = [i for i, label in enumerate(self._options) if label[0].lower() == event.key]
+        if event.key in ("j", "k") and not matches:
+            options.action_cursor_down() if event.key == "j" else options.action_cursor_up()
+        elif len(matches) == 1:
+            self._choose(matches[0])
+        elif matches:
+            options.highlighted = next((i for i in matches if i > (options.highlighted or 0)), matches[0])
+
+    def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
+        self._choose(event.option_index)
+
+    def _choose(self, index: int) -> None:
+        if self.is_active:
+            self.dismiss()
+            app: Any = self.app
+            app.attempt(list(self._options.values())[index])
+
+
+class Page(Dialog):
+    BINDINGS = [Binding("q,question_mark,enter", "close")]
+
+    def __init__(self, title: str, page: Text) -> None:
+        super().__init__(title, "↑↓ scroll · esc close")
+        self._page = page
+
+    def body(self) -> ComposeResult:
+        yield VerticalScroll(Static(self._page))

@@ -1,0 +1,205 @@
+"""Pane 1: every head, coloured by a score."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+
+import numpy as np
+from rich.segment import Segment
+from rich.style import Style
+from rich.text import Text
+from textual import events
+from textual.binding import Binding
+from textual.strip import Strip
+
+from headbench.display.colours import LEVELS, Scale, shade
+from headbench.display.tables import legend
+from headbench.display.text import count, decimals_for, with_error
+from headbench.heads import Head, Shape
+from headbench.results import Score
+from headbench.session import ROUTES
+from headbench.tui.agenda import known_scores, shown_scores
+from headbench.tui.pane import ERROR, Pane, message
+from headbench.tui.slots import MODEL
+
+MARGIN = 3  # for the layers' numbers
+_BOTH = 100  # added to the level of a head that is strong in both routes
+_UNKNOWN = -100
+_DIM, _BOLD = Style(dim=True), Style(bold=True)
+
+
+class HeadGrid(Pane, can_focus=True):
+    BINDINGS = [
+        Binding("left,h", "move(0, -1)"),
+        Binding("right,l", "move(0, 1)"),
+        Binding("up,k", "move(-1, 0)"),
+        Binding("down,j", "move(1, 0)"),
+        Binding("pageup", "move(-10, 0)"),
+        Binding("pagedown", "move(10, 0)"),
+        Binding("home", "move(0, -9999)"),
+        Binding("end", "move(0, 9999)"),
+    ]
+    HINTS = "space toggle  t top-k  s score  m method  p presets  ^s save"
+
+    _origin = Head(0, 0)  # the first cell in view
+    _cell = 3
+    _rows = 0
+    _painted: tuple[object, list[list[int]], Text] | None = None
+
+    def action_move(self, layers: int, heads: int) -> None:
+        shape, cursor = self.desk.shape, self.desk.cursor
+        layer = min(max(cursor.layer + layers, 0), shape.layers - 1)
+        self.bench.move_to(Head(layer, min(max(cursor.head + heads, 0), shape.heads - 1)))
+
+    async def on_click(self, event: events.Click) -> None:
+        if (
+            self.desk.info
+            and (at := event.get_content_offset(self))
+            and at.x >= MARGIN
+            and 1 <= at.y <= self._rows
+        ):
+            head = Head(self._origin.layer + at.y - 1, self._origin.head + (at.x - MARGIN) // self._cell)
+            if head == self.desk.cursor:
+                await self.app.run_action("toggle")
+            elif head.head < self.desk.shape.heads:
+                self.bench.move_to(head)
+
+    async def on_mouse_scroll_down(self) -> None:
+        await self.app.run_action("move(1, 0)", self)
+
+    async def on_mouse_scroll_up(self) -> None:
+        await self.app.run_action("move(-1, 0)", self)
+
+    def lines(self, width: int, height: int) -> Iterator[Text | Strip]:
+        desk, model = self.desk, self.slots[MODEL]
+        scores = known_scores(desk, self.slots)
+        shown = [scores[name] for name in shown_scores(desk) if name in scores]
+        title = "two routes" if desk.session.score == ROUTES else desk.session.score
+        self.entitle(f"1 Heads · {title}", count(min(score.n for score in shown), "prompt") if shown else "")
+        if error := model.error or self.bench.blocked:
+            yield from message(error, width, ERROR)
+            yield from message("Press ctrl+r to load it again, or another model.", width)
+            return
+        if desk.info is None:
+            yield from message(f"{model.progress or f'loading {self.slots.worker.spec.model}'}…", width)
+            return
+
+        shape = desk.shape
+        levels, key = self._colours(shown, shape, width)
+        errors = [cause for name in shown_scores(desk) if (cause := self.slots[name].error)]
+        below = [*(message(errors[0], width, ERROR) if errors else [key]), *self._details(scores, width)]
+        self._rows = min(shape.layers, max(height - 1 - min(len(below), max(3, height // 4)), 1))
+        self._cell = max(2, min(4, (width - MARGIN) // shape.heads))
+        columns = max(1, min(shape.heads, (width - MARGIN) // self._cell))
+        self._origin = Head(
+            _scrolled(self._origin.layer, desk.cursor.layer, self._rows, shape.layers),
+            _scrolled(self._origin.head, desk.cursor.head, columns, shape.heads),
+        )
+        top, left = self._origin
+        yield self._header(range(left, left + columns), shape)
+        out: dict[int, set[int]] = {}
+        for head in desk.session.heads:
+            out.setdefault(head.layer, set()).add(head.head - left)
+        for layer in range(top, top + self._rows):
+            more = (
+                "↑" if layer == top > 0 else "↓" if shape.layers - 1 > layer == top + self._rows - 1 else " "
+            )
+            yield _row(
+                f"{layer:>{MARGIN - 1}}{more}"[:MARGIN],
+                tuple(levels[layer][left : left + columns]),
+                frozenset(out.get(layer, ())),
+                desk.cursor.head - left if layer == desk.cursor.layer else None,
+                self._cell,
+                **self.look,
+            )
+        yield from below
+
+    def _header(self, heads: range, shape: Shape) -> Text:
+        more = "←" if heads.start else " ", "→" if heads.stop < shape.heads else " "
+        line = Text("".join(more).ljust(MARGIN))
+        cursor = self.desk.cursor.head
+        for head in heads:
+            here = head == cursor
+            crowded = self._cell == 2 and heads.stop > 10 and (head % 2 or abs(head - cursor) == 1)
+            label = "" if crowded and not here else str(head)
+            line.append(
+                f"{label:>2}".center(self._cell) if self._cell > 3 else f"{label:>2}".ljust(self._cell),
+                _BOLD if here else _DIM,
+            )
+        return line
+
+    def _colours(self, shown: list[Score], shape: Shape, width: int) -> tuple[list[list[int]], Text]:
+        """Each cell's level, and the legend."""
+        routes = self.desk.session.score == ROUTES
+        key = ([id(score) for score in shown], routes, shape, width, self.look)
+        if self._painted and self._painted[0] == key:
+            return self._painted[1:]
+        self._kept = shown  # so that their ids stay theirs
+        if len(shown) < 1 + routes:
+            levels, line = np.full(shape, _UNKNOWN), Text("measuring…", "dim")
+        elif routes:
+            token, concept = (Scale.of(score.mean).levels(score.mean).clip(0) for score in shown)
+            both = np.minimum(token, concept) >= LEVELS / 2
+            levels = np.where(
+                both, _BOTH + np.maximum(token, concept), np.where(token >= concept, token, -concept)
+            )
+            line = Text()
+            for name, steps in {"token": (2, 4, 6), "concept": (-2, -4, -6), "both": (3, 5, 6)}.items():
+                for step in steps:
+                    look = shade(step, both=name == "both", **self.look)
+                    line.append(look.glyph, look.fill)
+                line.append(f" {name}  ")
+        else:
+            scale = Scale.of(shown[0].mean)
+            levels = np.where(np.isnan(shown[0].mean), _UNKNOWN, scale.levels(shown[0].mean))
+            line = legend(scale, step=2 if width >= (52 if scale.signed else 32) else 1, **self.look)
+        self._painted = (key, levels.tolist(), line)
+        return self._painted[1:]
+
+    def _details(self, scores: dict[str, Score], width: int) -> list[Text]:
+        """Every score and rank of the head under the cursor."""
+        head = self.desk.cursor
+        label = f"{head}{'✕' if head in self.desk.session.heads else ''}".ljust(
+            len(str(Head(*self.desk.shape))) + 1
+        )
+        lines = [Text.assemble((label, "bold"))]
+        column = max(map(len, scores), default=0) if width < 64 else 0
+        for name, score in scores.items():
+            if np.isfinite(score.mean[head]):
+                entry = Text(f" {name:{column}} {with_error(score.at(head), decimals_for([score.largest]))} #{score.rank(head)} ")
+                entry.highlight_regex(r"±\S+", "dim")
+                if lines[-1].cell_len > len(label) and lines[-1].cell_len + entry.cell_len > width + 1:
+                    lines.append(Text(" " * len(label)))
+                lines[-1].append_text(entry)
+        return lines
+
+
+def _scrolled(start: int, cursor: int, visible: int, total: int) -> int:
+    return max(0, min(max(start, cursor - visible + 1), cursor, total - visible))
+
+
+@lru_cache(512)
+def _row(
+    label: str,
+    levels: tuple[int, ...],
+    out: frozenset[int],
+    cursor: int | None,
+    cell: int,
+    *,
+    dark: bool,
+    colour: bool,
+) -> Strip:
+    segments = [Segment(label, _DIM if cursor is None else _BOLD)]
+    for column, level in enumerate(levels):
+        both = level >= _BOTH
+        look = shade(0 if level == _UNKNOWN else level - _BOTH * both, dark=dark, colour=colour, both=both)
+        if column == cursor:
+            inside = ("✕" if column in out else " " if colour else look.glyph) * (cell - 2)
+            text = f"[{inside}]" if cell > 2 else "[✕" if column in out else "[]"
+            segments.append(Segment(text, look.ink + Style(bold=True, reverse=not colour)))
+        elif column in out:
+            segments.append(Segment(" ✕ " if cell == 3 else "✕✕".center(cell), look.ink + _BOLD))
+        elif level == _UNKNOWN:
+            segments.append(Segment("·".center(cell), _DIM))
+        else:
+            segments.append(Segment(look.glyph * cell, look.fill))
+    return Strip(segments, len(label) + cell * len(levels)).simplify()

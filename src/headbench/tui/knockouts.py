@@ -1,0 +1,98 @@
+"""Pane 2: the active set, and the settings under which it is knocked out."""
+
+import math
+from collections.abc import Iterator
+
+from rich.text import Text
+from textual import events
+from textual.binding import Binding
+
+from headbench.display.text import decimals_for, number, visible, with_error
+from headbench.heads import Head
+from headbench.tui.agenda import known_scores, shown_scores
+from headbench.tui.pane import Pane, message
+
+
+class KnockoutList(Pane, can_focus=True):
+    BINDINGS = [
+        Binding("up,k,left,h", "move(-1)"),
+        Binding("down,j,right,l", "move(1)"),
+        Binding("space,enter", "switch"),
+        Binding("delete,backspace,d", "remove"),
+    ]
+    HINTS = "space on/off  d remove  / type  a new set  [ ] sets  u undo"
+
+    _index = 0
+    _first = 0  # the first member in view
+    _top = 0  # the line on which the members start
+    _rows = 1
+    _column = 1
+
+    @property
+    def selected(self) -> Head | None:
+        members = self.desk.members
+        self._index = max(0, min(self._index, len(members) - 1))
+        return members[self._index] if members else None
+
+    def action_move(self, step: int) -> None:
+        self._index += step
+        if (head := self.selected) and self.desk.info:
+            self.bench.move_to(head)
+        self.draw()
+
+    def action_switch(self) -> None:
+        if head := self.selected:
+            self.bench.change(self.desk.session.with_set(self.desk.members, self.desk.off ^ {head}))
+
+    def action_remove(self) -> None:
+        if head := self.selected:
+            self.bench.change(self.desk.without(head))
+
+    def on_click(self, event: events.Click) -> None:
+        if (at := event.get_content_offset(self)) and 0 <= at.y - self._top < self._rows:
+            index = self._first + at.x // self._column * self._rows + at.y - self._top
+            if index < len(self.desk.members):
+                self._index = index
+                self.action_switch()
+
+    def lines(self, width: int, height: int) -> Iterator[Text]:
+        session, members = self.desk.session, self.desk.members
+        position = f"{list(session.sets).index(session.active) + 1}/{len(session.sets)}"
+        self.entitle(f"2 Knockouts · {len(session.heads)} out", self._joint())
+        pairs = [
+            ("set", f"{visible(session.active)} {position}"),
+            ("method", session.method),
+            ("task", session.task),
+        ]
+        heading = [Text()]
+        for name, value in pairs:
+            entry = Text.assemble((f"{name} ", "dim"), value, "  ")
+            if heading[-1].plain and heading[-1].cell_len + entry.cell_len > width + 2:
+                heading.append(Text())
+            heading[-1].append_text(entry)
+        yield from heading
+        if not members:
+            yield from message("Press t for the top heads, space on the grid, or / to type some.", width)
+            return
+
+        score = known_scores(self.desk, self.slots).get(shown_scores(self.desk)[0])
+        decimals = decimals_for([score.largest]) if score else 0
+        selected, off = self.selected, self.desk.off
+        self._top, self._rows = len(heading), max(1, height - len(heading))
+        self._column = 19 if len(members) <= self._rows * (width // 18) else 10
+        shown = self._rows * max(1, (width + 1) // self._column)
+        self._first = self._index // shown * shown
+        for row in range(self._rows):
+            line = Text()
+            for head in members[self._first + row : self._first + shown : self._rows]:
+                value = number(score.at(head).value, decimals) if score and self._column > 10 else ""
+                entry = f"[{' ' if head in off else 'x'}] {head!s:<5} {value}".ljust(self._column - 1)
+                style = "reverse" if head == selected and self.has_focus else "dim" if head in off else ""
+                line.append(entry[: self._column - 1], style).append(" ")
+            yield line
+
+    def _joint(self) -> str:
+        result = self.slots["Compare"].current
+        if result is None or not result.heads or math.isnan(result.joint.effect):
+            return ""
+        return f"joint {with_error(result.joint.estimate, 2, signed=True)}"

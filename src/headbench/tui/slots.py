@@ -1,0 +1,104 @@
+"""The jobs that the screen wants, and the latest word on each.
+
+The screen declares what it wants after every change. Asking again for the same thing costs nothing, and
+asking for something else cancels the old job, so a late answer can never be taken for a current one.
+"""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from itertools import count
+from typing import Any
+
+from headbench.progress import Progress
+from headbench.worker.client import Worker
+from headbench.worker.messages import LOADING, Call, Event, Order
+
+MODEL = "model"
+
+
+@dataclass
+class Slot:
+    call: Call | None = None
+    job: int | None = None  # while it runs
+    priority: int = 0
+    result: Any = None
+    stale: bool = False  # the result answers an earlier call
+    finished: bool = False
+    stopped: bool = False  # by the user
+    error: str | None = None
+    progress: Progress | None = None
+
+    @property
+    def current(self) -> Any:
+        return None if self.stale else self.result
+
+
+class Slots:
+    def __init__(self, worker: Worker) -> None:
+        self.worker = worker
+        self._slots: dict[str, Slot] = defaultdict(Slot, {MODEL: Slot(job=LOADING)})
+        self._ids = count(LOADING + 1)
+
+    def __getitem__(self, name: str) -> Slot:
+        return self._slots[name]
+
+    def want(self, name: str, call: Call | None, priority: int | None) -> None:
+        """Have `call` answered in this slot. With no priority it is not worth running for now."""
+        slot = self[name]
+        if call != slot.call:
+            self._cancel(slot)
+            slot = self._slots[name] = Slot(call, result=slot.result, stale=True)
+        if call is None or priority is None:
+            self._cancel(slot)
+        elif slot.job is None and not (slot.finished or slot.stopped):
+            slot.job, slot.priority = next(self._ids), priority
+            self.worker.send(Order(slot.job, priority, call))
+        elif slot.job is not None and priority != slot.priority:
+            slot.priority = priority
+            self.worker.send(Order(slot.job, priority))
+
+    def stop(self, name: str) -> None:
+        self._cancel(self[name])
+        self[name].stopped = True
+
+    def forget(self, name: str) -> None:
+        self._cancel(self[name])
+        del self._slots[name]
+
+    def busiest(self) -> Slot | None:
+        """The most urgent job that has reported progress."""
+        running = (slot for slot in self._slots.values() if slot.job is not None and slot.progress)
+        return min(running, key=lambda slot: slot.priority, default=None)
+
+    @property
+    def idle(self) -> bool:
+        return all(slot.job is None for slot in self._slots.values())
+
+    def absorb(self, event: Event) -> str | None:
+        """Note an event, and return the name of the slot whose result or state it changed."""
+        if event.kind == "died":
+            for slot in self._slots.values():
+                slot.job = None
+            cause = f"the model's process ended ({event.payload}); your work is intact"
+            self[MODEL].error = self[MODEL].error or cause
+            return MODEL
+        for name, slot in self._slots.items():
+            if slot.job != event.job:
+                continue
+            if event.kind == "progress":
+                slot.progress = event.payload
+                for other in self._slots.values():  # of jobs that take turns, show the one whose turn it is
+                    if other is not slot and other.priority == slot.priority:
+                        other.progress = None
+                return None
+            if event.kind == "result":
+                slot.result, slot.stale = event.payload, False
+            else:
+                slot.job, slot.finished, slot.error = None, True, event.payload
+            return name
+        return None
+
+    def _cancel(self, slot: Slot) -> None:
+        if slot.job is not None:
+            self.worker.send(Order(slot.job, None))
+        slot.job = slot.progress = None

@@ -1,34 +1,45 @@
 """The Python API. The screen and the commands do all their work through it."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from os import PathLike, fspath
 from typing import Any, Unpack
 
-import torch
-
-from headbench import __version__, experiments, scores
+from headbench import experiments, scores
+from headbench.analyses import (
+    AttentionMap,
+    Backups,
+    Combinations,
+    Lens,
+    Methods,
+    RandomSets,
+    Search,
+    Snippet,
+    Versus,
+)
+from headbench.catalogue import LENS_SHARE, LENSES, LIBRARIES, PARTS
 from headbench.documents import validate
-from headbench.engine.loading import load
+from headbench.errors import HeadbenchError, choose, within
 from headbench.heads import Head, HeadSpec, select
-from headbench.jobs import R, job
-from headbench.knockouts.compare import compare
-from headbench.knockouts.generation import generate
-from headbench.knockouts.lab import Lab, PromptRecords
+from headbench.jobs import Runner, job
+from headbench.knockouts import compare, generation, inspection, search, snippets
+from headbench.knockouts.combinations import ORDERS, RANDOM_SETS, combinations, random_sets
+from headbench.knockouts.evaluator import Evaluator
+from headbench.knockouts.lab import Lab
+from headbench.model_names import ModelSpec
 from headbench.presets import read_preset
 from headbench.progress import OnProgress, ignore
 from headbench.report import Report
-from headbench.results import Generation, Knockout, Score, Tokens
-from headbench.settings import Options, Sampling, Settings
-from headbench.store import Store, cache_folder
+from headbench.results import Generation, Knockout, Patching, Score, Tokens
+from headbench.settings import Options, Sampling, Settings, read_options
 from headbench.tasks.task import prompt_tokens
 
 
-class Bench:
+class Bench(Runner):
     """One model, loaded and ready for experiments.
 
-    Every measurement takes the settings `task`, `method`, `n`, `seed` and `data` as keyword arguments.
-    Each returns its final result, or with `.stream(...)` a run of ever better ones. A mistake in the
-    arguments raises `HeadbenchError`.
+    Measurements take the settings (`task`, `method`, `metric`, `positions`, `n`, `seed`, `data`, `prompt`) as
+    keyword arguments. Each returns its final result, or with `.stream(...)` a run of ever better ones.
+    A mistake in the arguments raises `HeadbenchError`.
     """
 
     def __init__(
@@ -39,31 +50,108 @@ class Bench:
         device: str = "auto",
         dtype: str = "float32",
         cache: bool = True,
+        trust_remote_code: bool = False,
         on_progress: OnProgress = ignore,
     ) -> None:
-        loaded, self.info = load(fspath(model), revision, device, dtype, on_progress)
-        store = Store(cache_folder() / "scores" if cache else None, [self.info.weights, dtype])
-        self._lab = Lab(loaded, store, on_progress)
-        self._used: dict[str, PromptRecords] = {}
+        super().__init__(Lab(ModelSpec(fspath(model), revision, device, dtype, cache, trust_remote_code), on_progress))
+        self.info = self._lab.info
         self.sets: Mapping[str, Sequence[Head]] = {}
         """Named sets that a head spec may refer to."""
+        self.rankings: Mapping[str, Sequence[Head]] = {}
+        """Rankings for `topK:NAME` to use in place of measuring that score."""
 
     def heads(self, spec: HeadSpec, **options: Unpack[Options]) -> list[Head]:
         """The heads in a spec such as `"5.5,L7H10"`, `"5.*"` or `"top10:induction"`."""
-        return select(spec, self.info.shape, self.sets, lambda name: self.score(name, **options).ranking())
+        return select(
+            spec,
+            self.info.shape,
+            self.sets,
+            lambda name: self.rankings.get(name) or self.score(name, **options).ranking(),
+        )
+
+    def _set(self, spec: HeadSpec, options: Options) -> tuple[list[Head], Settings]:
+        settings = read_options(options)
+        if not (heads := self.heads(spec, **options)):
+            raise HeadbenchError("no heads to knock out; give some, such as 5.5,6.9 or top5:induction")
+        return heads, settings
+
+    def _on_task(self, spec: HeadSpec, options: Options) -> tuple[Evaluator, list[Head]]:
+        heads, settings = self._set(spec, options)
+        return self._lab.evaluator(settings), heads
+
+    # Scores
 
     @job
-    def score(self, name: str, **options: Unpack[Options]) -> Iterator[Score]:
-        """A score for every head, with its standard error."""
-        return scores.score(self._lab, name, validate(Settings, options))
+    def score(self, name: str, heads: HeadSpec = (), **options: Unpack[Options]) -> Iterator[Score]:
+        """A score for every head. Only `given` and `backup` look at `heads`, the set that is already out."""
+        return scores.score(self._lab, name, read_options(options), self.heads(heads, **options))
 
     @job
-    def knockout(
-        self, heads: HeadSpec, *, control: bool = True, **options: Unpack[Options]
-    ) -> Iterator[Knockout]:
+    def backups(self, heads: HeadSpec, **options: Unpack[Options]) -> Iterator[Backups]:
+        """Every other head, by how much more it sways the logits once `heads` are out."""
+        return scores.backups(self._lab, *self._set(heads, options))
+
+    # Knockouts
+
+    @job
+    def knockout(self, heads: HeadSpec, *, control: bool = True, **options: Unpack[Options]) -> Iterator[Knockout]:
         """The effect of each head alone and of all together, and with `control` also on ordinary text."""
-        settings = validate(Settings, options)
-        return compare(self._lab, self.heads(heads, **options), settings, control=control)
+        settings = read_options(options)
+        return compare.compare(self._lab, self.heads(heads, **options), settings, control=control)
+
+    @job
+    def combinations(
+        self,
+        heads: HeadSpec,
+        *,
+        parts: Sequence[str] = PARTS,
+        orders: int = ORDERS,
+        **options: Unpack[Options],
+    ) -> Iterator[Combinations]:
+        """Each head alone and left in, the damage in rank order, pairs, Shapley shares and a random band."""
+        chosen = [choose("part", part, PARTS) for part in parts]
+        return combinations(*self._on_task(heads, options), chosen, within("orders", orders, 4, 10_000))
+
+    @job
+    def random(self, heads: HeadSpec, *, sets: int = RANDOM_SETS, **options: Unpack[Options]) -> Iterator[RandomSets]:
+        """The set against random sets of the same size from the same layers."""
+        return random_sets(*self._on_task(heads, options), within("sets", sets, 2, 10_000))
+
+    @job
+    def methods(self, heads: HeadSpec, **options: Unpack[Options]) -> Iterator[Methods]:
+        """The set under all five ablation methods."""
+        return compare.across_methods(self._lab, *self._set(heads, options))
+
+    @job
+    def versus(self, heads: HeadSpec, other: HeadSpec, **options: Unpack[Options]) -> Iterator[Versus]:
+        """Two sets side by side."""
+        return compare.versus(*self._on_task(heads, options), self._set(other, options)[0])
+
+    @job
+    def search(
+        self,
+        heads: HeadSpec,
+        *,
+        share: float = 0.8,
+        among: HeadSpec | None = None,
+        **options: Unpack[Options],
+    ) -> Iterator[Search]:
+        """A small set that does `share` of the damage of `heads`, drawn from them or from `among`."""
+        evaluator, whole = self._on_task(heads, options)
+        candidates = whole if among is None else self._set(among, options)[0]
+        return search.search(evaluator, whole, candidates, within("share", share, 0.01, 1))
+
+    @job
+    def snippet(
+        self, heads: HeadSpec, library: str = "transformerlens", **options: Unpack[Options]
+    ) -> Iterator[Snippet]:
+        """A script for `transformerlens` or `nnsight` that reproduces the set's joint effect."""
+        library, (evaluator, chosen) = choose("library", library, LIBRARIES), self._on_task(heads, options)
+        list(evaluator.measure([chosen], "knockouts"))
+        code = snippets.snippet(library, evaluator, chosen, self.info, evaluator.settings | self._lab.stamp)
+        yield Snippet(list(map(str, chosen)), library, code, evaluator.estimate(chosen), settings=evaluator.settings)
+
+    # One prompt
 
     @job
     def generate(
@@ -78,58 +166,89 @@ class Bench:
         **options: Unpack[Options],
     ) -> Iterator[Generation]:
         """Continue a prompt, intact and with `heads` out. Greedy unless a temperature is given."""
-        if text is not None:
-            options["prompt"] = text
-        settings = validate(Settings, options)
+        settings = _with_prompt(text, options)
         seed = settings.seed if sampling_seed is None else sampling_seed
         sampling = validate(Sampling, {"max_tokens": max_tokens, "temperature": temperature, "seed": seed})
-        return generate(self._lab, self.heads(heads, **options), settings, sampling)
+        return generation.generate(self._lab, self.heads(heads, **options), settings, sampling)
 
     @job
-    def tokenize(self, prompt: str) -> Iterator[Tokens]:
+    def patch(
+        self,
+        text: str | None = None,
+        /,
+        *,
+        source: str,
+        heads: HeadSpec,
+        max_tokens: int | None = None,
+        temperature: float | None = None,
+        sampling_seed: int | None = None,
+        **options: Unpack[Options],
+    ) -> Iterator[Patching]:
+        """Continue a prompt with the outputs that `heads` have at the last token of `source`."""
+        settings = _with_prompt(text, options)
+        seed = settings.seed if sampling_seed is None else sampling_seed
+        sampling = validate(Sampling, {"max_tokens": max_tokens, "temperature": temperature, "seed": seed})
+        chosen, _ = self._set(heads, options)
+        return generation.patch(self._lab, chosen, settings.but(prompt=source).prompt, settings.prompt, sampling)
+
+    @job
+    def attention(
+        self,
+        text: str | None = None,
+        /,
+        heads: HeadSpec = (),
+        *,
+        tokens: Sequence[int] = (-1,),
+        weighted: bool = False,
+        **options: Unpack[Options],
+    ) -> Iterator[AttentionMap]:
+        """Where every head looks from the `tokens` at some positions, with `heads` knocked out."""
+        settings = _with_prompt(text, options)
+        yield inspection.attention(self._lab, self.heads(heads, **options), settings, tokens, weighted=weighted)
+
+    @job
+    def lens(
+        self,
+        text: str | None = None,
+        /,
+        heads: HeadSpec = (),
+        *,
+        lens: str = "set",
+        tokens: Sequence[int] = (-1,),
+        top: int = 5,
+        **options: Unpack[Options],
+    ) -> Iterator[Lens]:
+        """The top words at each layer, through `heads` or the `concept`, `token`, `all` or `logit` lens."""
+        settings, lens = _with_prompt(text, options), choose("lens", lens, LENSES)
+        k = max(1, round(LENS_SHARE * len(self.info.shape.all())))
+        spec = {"set": heads, "all": "*.*"}.get(lens, f"top{k}:{lens}")
+        through = None if lens == "logit" else self._set(spec, options)[0]
+        return inspection.lens(self._lab, through, settings.prompt, tokens, within("top", top, 1, 100))
+
+    @job
+    def tokenize(self, text: str) -> Iterator[Tokens]:
         """A prompt's tokens as the model will see them, BOS first."""
         source = self._lab.source("builtin")
-        tokens = prompt_tokens(source, validate(Settings, {"prompt": prompt}).prompt)
+        tokens = prompt_tokens(source, _with_prompt(text, {}).prompt)
         yield Tokens(tokens, source.tokenizer.pieces(tokens))
 
+    # Experiments
+
     @job
-    def run(self, preset: str | PathLike[str], **options: Unpack[Options]) -> Iterator[Report]:
-        """Run a preset, given its name or its file. Keyword arguments override its settings."""
+    def run(
+        self, preset: str | PathLike[str], parameters: Mapping[str, Any] = {}, **options: Unpack[Options]
+    ) -> Iterator[Report]:
+        """Run a preset, given its name or its file. `parameters` and the settings override the file's."""
         loaded, document = read_preset(preset)
-        return experiments.run(self._lab, loaded, document, validate(Settings, loaded.over({}, options)))
+        return experiments.run(self._lab, loaded, document, read_options(loaded.over({}, options)), parameters)
 
-    def prompts(self) -> Iterator[dict[str, Any]]:
-        """The token ids behind the latest result, one record a prompt."""
-        return (record for records in list(self._used.values()) for record in records())
+    @job
+    def verify(self) -> Iterator[Report]:
+        """Compare the scores, knockouts, generation, lens and patching with plain TransformerLens hooks."""
+        from headbench.verification import verify
 
-    def share_time(self, pause: Callable[[], None]) -> None:
-        """Have `pause` called between small steps. It may use this bench, or raise to cancel the work."""
-        self._lab.model.pause = pause
+        return verify(self, self._lab)
 
-    def _supervise(self, start: Callable[[], Iterator[R]]) -> Iterator[R]:
-        """Run a job without gradients, and label its results with the model."""
-        lab, info = self._lab, self.info
-        stamp = {
-            "revision": info.revision,
-            "device": info.device,
-            "dtype": info.dtype,
-            "headbench": __version__,
-        }
-        used: dict[str, PromptRecords] = {}
-        results = None
-        try:
-            while True:
-                outer, lab.used = lab.used, used
-                try:
-                    with torch.inference_mode():
-                        results = results or start()
-                        result = next(results, None)
-                finally:
-                    lab.used = outer
-                if result is None:
-                    return
-                result.model, result.settings = info.name, result.settings | stamp
-                self._used = used
-                yield result
-        finally:
-            lab.store.flush()
+
+def _with_prompt(text: str | None, options: Options) -> Settings:
+    return read_options(options if text is None else {**options, "prompt": text})

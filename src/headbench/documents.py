@@ -6,7 +6,7 @@ An ordinary loader reads the head `7.10` as the number 7.1, so pydantic does all
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_origin
 
 import yaml
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
@@ -39,7 +39,14 @@ class Record(BaseModel):
             if name in known:
                 raise _BadKey(key, f"the key {name!r} appears twice")
             known[name] = value
-        return {name: value for name, value in known.items() if value is not None}
+        return {name: cls._as_field(name, value) for name, value in known.items() if value is not None}
+
+    @classmethod
+    def _as_field(cls, name: str, value: object) -> object:
+        """Where a list is expected, `a, b` will do for `[a, b]`."""
+        if isinstance(value, str) and get_origin(cls.model_fields[name].annotation) is list:
+            return [item.strip() for item in value.strip("[] ").split(",") if item.strip()]
+        return value
 
 
 class _BadKey(ValueError):
@@ -92,7 +99,7 @@ class Document:
     @classmethod
     def read(cls, path: Path) -> "Document":
         document = cls(path)
-        events = yaml.parse(read_text(path), getattr(yaml, "CBaseLoader", yaml.BaseLoader))
+        events = yaml.parse(read_text(path), _LOADER)
         try:
             for event in events:
                 if isinstance(event, yaml.NodeEvent):
@@ -118,9 +125,7 @@ class Document:
         """The document as a `kind`, whose format this program knows up to `version`."""
         written = self.data.get("version") if isinstance(self.data, dict) else None
         if isinstance(written, str) and written.isdecimal() and int(written[:9]) > version:
-            raise HeadbenchError(
-                f"{self.path} has format version {written[:9]}; upgrade headbench to open it"
-            )
+            raise HeadbenchError(f"{self.path} has format version {written[:9]}; upgrade headbench to open it")
         return validate(kind, self.data, self.place)
 
     def _value(self, event: Any, events: Iterator[Any], where: Where) -> Any:
@@ -128,7 +133,7 @@ class Document:
             raise self._refuse(event, "YAML aliases (*) and tags (!) are not read; put text in quotes")
         if len(where) > MAX_DEPTH or len(self.lines) > MAX_VALUES:
             raise self._refuse(event, f"past the limits of {MAX_DEPTH} levels and {MAX_VALUES:,} values")
-        self.lines.setdefault(where, event.start_mark.line + 1)
+        self.lines.setdefault(where, _line(event))
         if isinstance(event, yaml.ScalarEvent):
             return None if not event.style and event.value in ("", "~", "null") else event.value
         if isinstance(event, yaml.SequenceStartEvent):
@@ -142,24 +147,33 @@ class Document:
                 raise self._refuse(key, "a key must be plain text")
             if key.value in mapping:
                 raise self._refuse(key, f"the key {key.value[:60]!r} appears twice")
-            self.lines[*where, key.value] = key.start_mark.line + 1
+            self.lines[*where, key.value] = _line(key)
             mapping[key.value] = self._value(next(events), events, (*where, key.value))
         return mapping
 
     def _refuse(self, event: Any, cause: str) -> HeadbenchError:
-        return HeadbenchError(f"{self.path}, line {event.start_mark.line + 1}: {cause}")
+        return HeadbenchError(f"{self.path}, line {_line(event)}: {cause}")
 
 
-class _Dumper(yaml.SafeDumper):
+def _line(event: Any) -> int:
+    return int(event.start_mark.line) + 1
+
+
+# libyaml, where PyYAML has it, is ten times quicker on a task of thousands of rows.
+_LOADER: Any = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+_DUMPER: Any = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
+
+
+class _Dumper(_DUMPER):  # type: ignore[misc]
     def ignore_aliases(self, data: object) -> bool:
         return True
 
-    def text(self, text: str) -> yaml.Node:
+    def text(self, text: str) -> Any:
         # Only double quotes can hold every character; a block reads better where it is enough.
         style = '"' if not text.replace("\n", "").isprintable() else "|" if "\n" in text else None
         return self.represent_scalar("tag:yaml.org,2002:str", text, style)
 
-    def items(self, items: list[object]) -> yaml.Node:
+    def items(self, items: list[object]) -> Any:
         inline = not any(isinstance(item, dict | list) for item in items)
         return self.represent_sequence("tag:yaml.org,2002:seq", items, flow_style=inline)
 
@@ -169,4 +183,4 @@ _Dumper.add_representer(list, _Dumper.items)
 
 
 def to_yaml(data: object) -> str:
-    return yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=110)
+    return str(yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=110))

@@ -4,6 +4,7 @@ import os
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
+from os import PathLike
 from pathlib import Path
 from typing import BinaryIO
 from uuid import uuid4
@@ -24,9 +25,7 @@ def read_text(path: Path) -> str:
         raise HeadbenchError(f"cannot read {path}: {error.strerror}") from error
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
-        raise HeadbenchError(
-            f"{path}, line {line}: this is not UTF-8 text; save the file as UTF-8"
-        ) from error
+        raise HeadbenchError(f"{path}, line {line}: this is not UTF-8 text; save the file as UTF-8") from error
 
 
 @contextmanager
@@ -63,3 +62,8 @@ def check_writable(path: Path) -> None:
     if path.is_dir() or not path.parent.is_dir():
         cause = "it is a folder" if path.is_dir() else f"there is no folder {path.parent}"
         raise HeadbenchError(f"cannot write {path}: {cause}")
+
+
+def expand(path: str | PathLike[str]) -> Path:
+    """A path with `~` expanded. Path's own method raises on an unknown user."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111

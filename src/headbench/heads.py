@@ -9,7 +9,7 @@ from headbench.errors import HeadbenchError
 
 _ONE = re.compile(r"(\d{1,6})\.(\d{1,6})|L(\d{1,6})\.?H(\d{1,6})", re.IGNORECASE)
 _PAIR = re.compile(r"[\[(]\s*(\d+)\s*,\s*(\d+)\s*[\])]")
-_LAYER = re.compile(r"(\d{1,6})\.\*")
+_LAYER = re.compile(r"(\d{1,6}|\*)\.\*")
 _TOP = re.compile(r"top(\d{1,6}):(\S+)", re.IGNORECASE)
 
 
@@ -28,10 +28,7 @@ class Head(NamedTuple):
         if isinstance(written, float):
             raise HeadbenchError(f"write the head {written} as text: as numbers, 7.1 and 7.10 are the same")
         text = written
-        if (
-            isinstance(written, list | tuple)
-            and [isinstance(p, str | Integral) for p in written] == [True] * 2
-        ):
+        if isinstance(written, list | tuple) and [isinstance(p, str | Integral) for p in written] == [True] * 2:
             text = f"{written[0]}.{written[1]}"
         if isinstance(text, str) and (match := _ONE.fullmatch(_PAIR.sub(r"\1.\2", text.strip()))):
             return cls(*(int(number) for number in match.groups() if number is not None))
@@ -56,22 +53,24 @@ class Shape(NamedTuple):
     def check(self, head: Head) -> Head:
         if head.layer >= self.layers or head.head >= self.heads:
             raise HeadbenchError(
-                f"head {head} is out of range; this model has layers 0-{self.layers - 1} "
-                f"and heads 0-{self.heads - 1}"
+                f"head {head} is out of range; this model has layers 0-{self.layers - 1} and heads 0-{self.heads - 1}"
             )
         return head
 
 
 def select(
     spec: HeadSpec,
-    shape: Shape,
+    shape: Shape | None,
     sets: Mapping[str, Sequence[Head]],
     ranking: Callable[[str], Sequence[Head]],
 ) -> list[Head]:
     """The heads that `spec` names, in its order and without repeats.
 
     A spec is any mix of `5.5`, `L7H10`, `[7, 10]`, `5.*`, `top10:induction` and names from `sets`.
+    With no `shape`, before the model is loaded, this only checks that the spec can be read.
     """
+
+    grid = shape or Shape(1, 1)
 
     def expand(text: str) -> Sequence[Head]:
         text = text.strip()
@@ -84,23 +83,19 @@ def select(
         if not (word := text.strip("[]'\"")):
             return []
         if match := _LAYER.fullmatch(word):
-            return [Head(int(match[1]), head) for head in range(shape.heads)]
+            return grid.all() if match[1] == "*" else [Head(int(match[1]), head) for head in range(grid.heads)]
         if match := _TOP.fullmatch(word):
-            if (k := int(match[1])) > shape.layers * shape.heads:
-                raise HeadbenchError(f"{word} asks for more heads than this model's {len(shape.all())}")
+            if (k := int(match[1])) > len(grid.all()) and shape:
+                raise HeadbenchError(f"{word} asks for more heads than this model's {len(grid.all())}")
             return ranking(match[2].lower())[:k]
         if _ONE.fullmatch(word):
             return [Head.parse(word)]
         names = f" or the name of a set ({', '.join(sets)})" if sets else ""
-        raise HeadbenchError(
-            f"cannot read {word[:60]!r} as heads; write 5.5, L7H10, 5.*, top10:induction{names}"
-        )
+        raise HeadbenchError(f"cannot read {word[:60]!r} as heads; write 5.5, L7H10, 5.*, top10:induction{names}")
 
     items = [spec] if isinstance(spec, str | Head | float) else spec
-    heads = (
-        head for item in items for head in (expand(item) if isinstance(item, str) else [Head.parse(item)])
-    )
-    return [shape.check(head) for head in dict.fromkeys(heads)]
+    heads = (head for item in items for head in (expand(item) if isinstance(item, str) else [Head.parse(item)]))
+    return [shape.check(head) if shape else head for head in dict.fromkeys(heads)]
 
 
 def spell(heads: Iterable[Head], separator: str = ",") -> str:

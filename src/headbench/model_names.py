@@ -1,9 +1,24 @@
 """What a model's name refers to, worked out without loading anything."""
 
 import json
+from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
+
+from headbench.files import expand
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    """Which model to load, and how."""
+
+    model: str
+    revision: str | None = None
+    device: str = "auto"
+    dtype: str = "float32"
+    cache: bool = True
+    trust_remote_code: bool = False
 
 
 @cache
@@ -18,7 +33,7 @@ def _aliases() -> dict[str, str]:
 
 def resolve(name: str) -> str:
     """The absolute path of a model's folder, or its Hub id."""
-    folder = Path(name).expanduser()
+    folder = expand(name)
     if name.startswith((".", "/", "~")) or (len(name) < 256 and (folder / "config.json").is_file()):
         return str(folder.resolve())
     return _aliases().get(name.lower(), name)

@@ -8,6 +8,7 @@ from pydantic import Field
 
 from headbench.documents import Document, Record
 from headbench.errors import unknown
+from headbench.files import expand
 from headbench.settings import Options, Settings
 
 VERSION = 1
@@ -43,7 +44,7 @@ def preset_names() -> list[str]:
 
 def read_preset(name: str | PathLike[str]) -> tuple[Preset, Document]:
     """A built-in preset by its name, or a user's by its path."""
-    path = Path(name).expanduser()
+    path = expand(name)
     if name in preset_names():
         path = FOLDER / f"{name}.yaml"
     elif not path.suffix and path.name == str(name) and not path.is_file():

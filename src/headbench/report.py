@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from headbench.heads import Head
 from headbench.results import Array, Estimate, Result
@@ -30,6 +30,10 @@ class Series:
     errors: Sequence[float] = ()
     """Standard errors, or for a band its half-width."""
 
+    @classmethod
+    def of(cls, name: str, x: Sequence[float], y: Sequence[Estimate]) -> "Series":
+        return cls(name, x, [point.value for point in y], errors=[point.stderr or 0.0 for point in y])
+
 
 @dataclass
 class Plot:
@@ -44,12 +48,32 @@ class Plot:
 @dataclass
 class Matrix:
     title: str
-    rows: list[str]
-    columns: list[str]
+    rows: Sequence[int | Head]
+    columns: Sequence[int | Head]
     values: Array
+    errors: Array | None = None
 
 
-Block = Table | Plot | Matrix
+@dataclass
+class Texts:
+    """Labelled passages, one under another or side by side."""
+
+    title: str
+    items: list[tuple[str, str]]
+    beside: bool = False
+
+
+@dataclass
+class Shaded:
+    """A prompt with one token marked, and a weight on each token up to it."""
+
+    title: str
+    pieces: list[str]
+    weights: list[float]
+    mark: int
+
+
+Block = Table | Plot | Matrix | Texts | Shaded
 
 
 @dataclass
@@ -75,6 +99,11 @@ class Report(Result):
     notes: list[str] = field(default_factory=list)
     sets: dict[str, list[Head]] = field(default_factory=dict)
     """Head sets to carry on with by hand."""
+
+    @classmethod
+    def of(cls, result: Result, **parts: Any) -> "Report":
+        """A report on `result`, which passes on its model and settings."""
+        return cls(model=result.model, settings=result.settings, **parts)
 
     def findings_table(self) -> Table:
         rows: list[list[Cell]] = [

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields, is_dataclass
+from dataclasses import dataclass, field, fields, is_dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -52,6 +52,9 @@ class Result:
     model: str = ""
     settings: dict[str, Any] = field(default_factory=dict)
     """Everything else that the numbers depend on."""
+
+    def copy(self, **changes: Any) -> Self:
+        return replace(self, **changes)
 
     def to_json(self) -> dict[str, Any]:
         document: dict[str, Any] = jsonable(self)
@@ -147,6 +150,24 @@ class Generation(Result):
     first_difference: int | None  # an index into the new tokens
     shared_text: str  # what both say before they differ
     next_token: list[Candidate]
+
+
+@dataclass
+class Patching(Generation):
+    """Here the second continuation has the source prompt's outputs patched in."""
+
+    source_tokens: list[int]
+
+    @property
+    def patched(self) -> Continuation:
+        return self.ablated
+
+    def to_json(self) -> dict[str, Any]:
+        def renamed(part: dict[str, Any]) -> dict[str, Any]:
+            return {"patched" if key == "ablated" else key: value for key, value in part.items()}
+
+        document = renamed(super().to_json())
+        return document | {"next_token": list(map(renamed, document["next_token"]))}
 
 
 @dataclass

@@ -1,71 +1,84 @@
 """The choices that a measurement depends on. Sessions, presets, commands and the API all share them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from os import PathLike
+from pathlib import Path
 from typing import Annotated, TypedDict
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, PlainSerializer, PlainValidator
 
-from headbench.documents import Record, located
-from headbench.errors import unknown
+from headbench.catalogue import METHODS, METRICS, POSITIONS, TASKS
+from headbench.documents import Record, located, validate
+from headbench.errors import choose
+from headbench.own_task import MAX_CHARACTERS, OwnTask
 
 MAX_PROMPTS = 100_000
-MAX_PROMPT_CHARACTERS = 1_000_000
-FULL_SAMPLE = 1024  # the paper's number of prompts
 DEFAULT_PROMPT = "the false azure in the windowpane\nthe false azure in the"
-
-METHODS = {
-    "mean": "its mean over ordinary text",
-    "task-mean": "its mean over the task's prompts and positions",
-    "position-mean": "its mean at that position over the task's prompts",
-    "resample": "its output on another of the task's prompts",
-    "zero": "zero",
-}
-TASKS = {
-    "induction": "loss on the second copy of 50 random tokens",
-    "text": "loss on ordinary text",
-    "prompt": "loss on the tokens of the prompt",
-}
-SCORES = {
-    "induction": "attention to the token after the earlier occurrence",
-    "token": "token copying: rise in P(next random token) when patched",
-    "concept": "concept copying: rise in P(concept's second token) when patched",
-    "effect": "damage to the task when the head alone is knocked out",
-}
 
 
 def one_of(kind: str, choices: Iterable[str]) -> AfterValidator:
-    def check(name: str) -> str:
-        if name.lower() not in choices:
-            raise unknown(kind, name, choices)
-        return name.lower()
+    return AfterValidator(located(lambda name: choose(kind, name, choices)))
 
-    return AfterValidator(located(check))
+
+def _task(value: object) -> str | OwnTask:
+    if isinstance(value, OwnTask):
+        return value
+    return choose("task", value, TASKS) if isinstance(value, str) else OwnTask.model_validate(value)
 
 
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
+Count = Annotated[int, Field(ge=1, le=MAX_PROMPTS)]
+Prompt = Annotated[str, Field(max_length=MAX_CHARACTERS)]
+TaskChoice = Annotated[
+    str | OwnTask,
+    PlainValidator(located(_task)),
+    PlainSerializer(lambda task: task if isinstance(task, str) else task.model_dump(exclude_defaults=True)),
+]
 
 
 class Settings(Record):
-    task: Annotated[str, one_of("task", TASKS)] = "induction"
+    task: TaskChoice = "induction"
     method: Annotated[str, one_of("method", METHODS)] = "mean"
-    n: Annotated[int, Field(ge=1, le=MAX_PROMPTS)] | None = None
+    metric: Annotated[str, one_of("metric", METRICS)] | None = None
+    positions: Annotated[str, one_of("positions", POSITIONS)] = "all"
+    n: Count | None = None
     seed: Seed = 0
-    data: str = "builtin"
-    prompt: Annotated[str, Field(max_length=MAX_PROMPT_CHARACTERS)] = DEFAULT_PROMPT
+    data: Annotated[str, Field(min_length=1, max_length=4096, pattern=r"^[^\x00]*$")] = "builtin"
+    word_length: Annotated[int, Field(ge=1, le=20)] | None = None
+    prompt: Prompt = DEFAULT_PROMPT
+
+    @property
+    def task_name(self) -> str:
+        return self.task if isinstance(self.task, str) else self.task.name
+
+    def but(self, **changes: object) -> "Settings":
+        return validate(Settings, {key: getattr(self, key) for key in Settings.model_fields} | changes)
 
 
 class Options(TypedDict, total=False):
-    """`Settings`, as keyword arguments."""
+    """`Settings`, as keyword arguments. Here a task may also be a file."""
 
-    task: str
+    task: str | PathLike[str] | OwnTask
     method: str
+    metric: str | None
+    positions: str
     n: int | None
     seed: int
-    data: str
+    data: str | PathLike[str]
+    word_length: int | None
     prompt: str
 
 
+def read_options(options: Mapping[str, object]) -> Settings:
+    """Settings from the user's own arguments. Only here, never in a shared file, may a task name a file."""
+    given = {key: str(value) if isinstance(value, PathLike) else value for key, value in options.items()}
+    task = given.get("task")
+    if isinstance(task, str) and task.lower() not in TASKS and ("." in task or "/" in task):
+        given["task"] = OwnTask.read(Path(task))
+    return validate(Settings, given)
+
+
 class Sampling(Record):
-    max_tokens: Annotated[int, Field(ge=1, le=MAX_PROMPTS)] = 24
+    max_tokens: Count = 24
     temperature: Annotated[float, Field(ge=0, le=100)] = 0.0
     seed: Seed = 0

@@ -12,6 +12,7 @@ import platformdirs
 
 from headbench.errors import HeadbenchError
 from headbench.files import replacing
+from headbench.model_names import ModelSpec
 from headbench.results import Array
 
 DEFINITIONS = 1  # raise this whenever a change gives another number for the same key
@@ -35,6 +36,10 @@ class Store:
         self._arrays: dict[str, Array] = {}
         self._unwritten: set[str] = set()
         self._written_at = 0.0
+
+    @classmethod
+    def of(cls, weights: str, spec: ModelSpec) -> "Store":
+        return cls(cache_folder() / "scores" if spec.cache else None, [weights, spec.dtype])
 
     def get(self, key: object) -> Array | None:
         name = self._name(key)

@@ -1,7 +1,9 @@
 """Sentences about a knockout that follow from its numbers."""
 
 import math
+from collections.abc import Mapping, Sequence
 
+from headbench.analyses import Methods
 from headbench.results import Estimate, Knockout
 
 _SPECIFIC = 0.2  # the share of the task's damage that may also show on ordinary text
@@ -42,3 +44,28 @@ def on_specificity(result: Knockout) -> str | None:
     if is_specific(joint, control.joint.estimate):
         return "Ordinary text is largely spared, so the damage is specific."
     return "Ordinary text suffers too, so the damage is not specific to this task."
+
+
+def hurts_under(effects: Mapping[str, Estimate]) -> list[str]:
+    """The methods under which there is clear damage, of at least a tenth of the most under any."""
+    largest = max((effect.value for effect in effects.values() if effect.n), default=0)
+    return [name for name, effect in effects.items() if effect.clear and effect.value >= max(0, largest / 10)]
+
+
+def on_methods(result: Methods) -> str | None:
+    hurts, others = result.hurts_under, [name for name in result.methods if name not in result.hurts_under]
+    everywhere = "all five" if len(result.methods) == 5 else f"the {len(result.methods)} that apply"
+    if result.agree is None:
+        return None
+    if result.agree:
+        return (
+            f"The methods agree: the damage holds under {everywhere}."
+            if hurts
+            else "The methods agree: none shows clear damage."
+        )
+    where = f"pooled means only ({listed(hurts)})" if set(hurts) <= {"mean", "task-mean"} else listed(hurts)
+    return f"The methods disagree: the damage appears under {where}, and not under {listed(others, 'or')}."
+
+
+def listed(words: Sequence[object], last: str = "and") -> str:
+    return f" {last} ".join(filter(None, [", ".join(map(str, words[:-1])), *map(str, words[-1:])]))

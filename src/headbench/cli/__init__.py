@@ -1,13 +1,14 @@
 """The command line. Anything slow to import waits until a command needs it."""
 
-import os
+import os  # noqa: I001
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
 import typer
 
-from headbench.cli.commands import app
+from headbench.cli import head_commands, prompt_commands, file_commands  # noqa: F401 (in the order of --help)
+from headbench.cli.app import app
 from headbench.errors import HeadbenchError
 
 

@@ -20,8 +20,8 @@ POSITIVE, NEGATIVE, BOTH = "#d75f00", "#0087d7", "#af5fd7"
 # From no signal to the most, on a dark background and on a light one.
 _RAMPS = {
     True: {
-        "orange": (236, 240, 94, 130, 166, 208, 220),
-        "blue": (236, 60, 24, 25, 32, 39, 123),
+        "orange": (236, 58, 94, 130, 166, 208, 220),
+        "blue": (236, 23, 24, 25, 32, 39, 123),
         "both": (236, 240, 96, 133, 170, 213, 225),
     },
     False: {
@@ -35,7 +35,7 @@ _GLYPHS = {"orange": "·.░▒▒▓█", "blue": "·,--==≡", "both": "·.++*
 
 @dataclass(frozen=True)
 class Scale:
-    """Maps scores to levels from -LEVELS to LEVELS, by the square root of their size."""
+    """Maps scores to levels from -LEVELS to LEVELS, in equal steps."""
 
     top: float
     clipped: bool
@@ -53,7 +53,7 @@ class Scale:
 
     def levels(self, values: Array) -> NDArray[np.int64]:
         known = np.nan_to_num(values)
-        steps = np.minimum(np.sqrt(np.abs(known) / self.top) * (LEVELS + 1), LEVELS)
+        steps = np.minimum(np.abs(known) / self.top * LEVELS + 0.5, LEVELS)
         levels: NDArray[np.int64] = (np.sign(known) * np.floor(steps)).astype(np.int64)
         return levels
 

@@ -3,9 +3,8 @@
 from rich.text import Text
 
 from headbench.display.colours import POSITIVE
-from headbench.display.render import wrap
-from headbench.display.text import quoted, visible
-from headbench.report import Report, Table
+from headbench.display.text import quoted, visible, wrap
+from headbench.report import Report, Table, Texts
 from headbench.results import Generation
 
 MARK = "▸"
@@ -23,9 +22,7 @@ def continuation_lines(result: Generation, width: int) -> list[list[Text]]:
             style = POSITIVE if label == "ablated" else ""
             text = Text.assemble(text[:shared], (MARK, "bold reverse"), (text.plain[shared:], style))
         lines = wrap(text, width - _LABEL)
-        blocks.append(
-            [Text.assemble((("" if i else label).ljust(_LABEL), "bold"), x) for i, x in enumerate(lines)]
-        )
+        blocks.append([Text.assemble((("" if i else label).ljust(_LABEL), "bold"), x) for i, x in enumerate(lines)])
     return blocks
 
 
@@ -44,10 +41,9 @@ def next_token_table(result: Generation) -> Table:
     return Table("", ["next token", "intact"], [row[:2] for row in rows], bars=1)
 
 
-def generation_lines(result: Generation, width: int) -> list[Text]:
-    lines = [line for block in continuation_lines(result, width) for line in block]
-    return [*lines, *([Text(difference(result), "dim")] if result.heads else []), Text()]
-
-
 def generation_report(result: Generation) -> Report:
-    return Report(blocks=[next_token_table(result)], model=result.model, settings=result.settings)
+    both = {"intact": result.intact.text, "ablated": result.ablated.text}
+    if result.first_difference is not None:
+        both = {name: f"{result.shared_text}{MARK}{text[len(result.shared_text) :]}" for name, text in both.items()}
+    texts = Texts(difference(result), list(both.items())[: 1 + bool(result.heads)])
+    return Report.of(result, blocks=[texts, next_token_table(result)])

@@ -31,9 +31,7 @@ def plot_lines(plot: Plot, width: int) -> list[Text]:
         if series.style == "band":
             colour, marker = _GREY, "⠒"
             for side in (-1, 1):
-                plotext.plot(
-                    x, [a + side * b for a, b in zip(y, errors, strict=True)], marker="braille", color=colour
-                )
+                plotext.plot(x, [a + side * b for a, b in zip(y, errors, strict=True)], marker="braille", color=colour)
         else:
             index = solid.index(series) % len(_COLOURS)
             colour, marker = _COLOURS[index], _MARKERS[index]
@@ -56,6 +54,4 @@ def plot_lines(plot: Plot, width: int) -> list[Text]:
 def _points(series: Series) -> list[tuple[float, float, float]]:
     errors = series.errors or [0.0] * len(series.x)
     points = zip(series.x, series.y, errors, strict=True)
-    return [
-        (x, y, e if math.isfinite(e) else 0.0) for x, y, e in points if math.isfinite(x) and math.isfinite(y)
-    ]
+    return [(x, y, e if math.isfinite(e) else 0.0) for x, y, e in points if math.isfinite(x) and math.isfinite(y)]

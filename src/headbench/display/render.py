@@ -1,21 +1,14 @@
 """A report as lines of a given width."""
 
-import io
 from collections.abc import Iterator
 from typing import Any
 
-from rich.console import Console
 from rich.text import Text
 
+from headbench.display.passages import shaded_lines, texts_lines
 from headbench.display.tables import matrix_lines, table_lines
-from headbench.display.text import visible
-from headbench.report import Block, Matrix, Report, Table
-
-_MEASURE = Console(file=io.StringIO())
-
-
-def wrap(text: Text, width: int) -> list[Text]:
-    return list(text.wrap(_MEASURE, max(width, 1), overflow="fold"))
+from headbench.display.text import visible, wrap
+from headbench.report import Block, Matrix, Report, Shaded, Table, Texts
 
 
 def render(report: Report, width: int, *, dark: bool = True, colour: bool = True) -> Iterator[Text]:
@@ -28,7 +21,7 @@ def render(report: Report, width: int, *, dark: bool = True, colour: bool = True
     yield from paragraph(report.source, "dim")
     for sentence in report.verdict:
         yield from paragraph(sentence)
-    started = bool(report.title or report.verdict)
+    started = bool(report.title or any(report.verdict))
     if report.findings:
         yield from [Text()] * started
         yield from table_lines(report.findings_table(), width, mixed=True)
@@ -49,6 +42,10 @@ def _block_lines(block: Block, width: int, dark: bool, colour: bool) -> list[Tex
         return table_lines(block, width)
     if isinstance(block, Matrix):
         return matrix_lines(block, width, dark=dark, colour=colour)
+    if isinstance(block, Texts):
+        return texts_lines(block, width)
+    if isinstance(block, Shaded):
+        return shaded_lines(block, width, dark=dark, colour=colour)
     from headbench.display.plots import plot_lines  # plotext is slow to import, and most views have no plot
 
     return plot_lines(block, width)

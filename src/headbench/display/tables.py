@@ -20,7 +20,7 @@ def table_lines(table: Table, width: int, *, mixed: bool = False) -> list[Text]:
     """The header and the rows. In a `mixed` table each row is its own quantity, with its own decimals."""
     columns = [[row[index] for row in table.rows] for index in range(len(table.columns))]
     texts = [
-        [visible(name), *_format(cells, table.signed, mixed)]
+        [visible(name), *format_cells(cells, table.signed, mixed)]
         for name, cells in zip(table.columns, columns, strict=True)
     ]
     widths = [max(map(cell_len, column)) for column in texts]
@@ -47,7 +47,7 @@ def table_lines(table: Table, width: int, *, mixed: bool = False) -> list[Text]:
     return lines
 
 
-def _format(cells: Sequence[Cell], signed: bool, mixed: bool) -> list[str]:
+def format_cells(cells: Sequence[Cell], signed: bool, mixed: bool) -> list[str]:
     sizes = [c.value if isinstance(c, Estimate) else c for c in cells if isinstance(c, Estimate | float)]
     decimals = None if mixed else decimals_for(sizes)
 
@@ -64,9 +64,7 @@ def _format(cells: Sequence[Cell], signed: bool, mixed: bool) -> list[str]:
 def _bars(cells: Sequence[Cell], width: int) -> list[Text]:
     """Bars from a common zero. A whisker runs one standard error past the end."""
     pairs = [
-        (c.value, c.stderr or 0.0)
-        if isinstance(c, Estimate)
-        else (c if isinstance(c, float) else math.nan, 0.0)
+        (c.value, c.stderr or 0.0) if isinstance(c, Estimate) else (c if isinstance(c, float) else math.nan, 0.0)
         for c in cells
     ]
     ends = [0.0, *(value + math.copysign(error, value) for value, error in pairs if math.isfinite(value))]
@@ -74,9 +72,7 @@ def _bars(cells: Sequence[Cell], width: int) -> list[Text]:
     zero = round(-min(ends) / unit)
     bars = []
     for value, error in pairs:
-        size, reach = (
-            (abs(value) / unit, round((abs(value) + error) / unit)) if math.isfinite(value) else (0, 0)
-        )
+        size, reach = (abs(value) / unit, round((abs(value) + error) / unit)) if math.isfinite(value) else (0, 0)
         if value < 0:
             body = "█" * min(round(size), zero) or "▕"[:zero]
             whisker = ("├" + "─" * reach)[: max(0, min(reach, zero) - len(body))]
@@ -96,14 +92,14 @@ def matrix_lines(matrix: Matrix, width: int, *, dark: bool, colour: bool) -> lis
     levels = scale.levels(matrix.values).tolist()
     decimals = decimals_for([scale.top]) - (scale.top < 10)
     texts = [[number(value, decimals) for value in row] for row in matrix.values.tolist()]
-    rows = [visible(name) for name in matrix.rows]
+    rows, columns = ([str(name) for name in names] for names in (matrix.rows, matrix.columns))
     margin = max(map(cell_len, rows)) + 1
-    cell = 1 + max(len(text) for row in [*texts, matrix.columns] for text in row)
-    numbers = margin + cell * len(matrix.columns) <= width
+    cell = 1 + max(len(text) for row in [*texts, columns] for text in row)
+    numbers = margin + cell * len(columns) <= width
     if not numbers:
-        cell = max(1, min(cell, (width - margin) // len(matrix.columns)))
-    every = math.ceil((max(map(len, matrix.columns)) + 1) / cell)
-    names = "".join(n.rjust(cell) if numbers else n.ljust(cell * every) for n in matrix.columns[::every])
+        cell = max(1, min(cell, (width - margin) // len(columns)))
+    every = math.ceil((max(map(len, columns)) + 1) / cell)
+    names = "".join(n.rjust(cell) if numbers else n.ljust(cell * every) for n in columns[::every])
     lines = [Text(" " * margin + visible(names), "bold")]
     for name, row_levels, row_texts, values in zip(rows, levels, texts, matrix.values, strict=True):
         line = Text(name.rjust(margin - 1) + " ")
@@ -123,4 +119,4 @@ def legend(scale: Scale, *, dark: bool, colour: bool, step: int = 1) -> Text:
     for level in range(-6 if scale.signed else 0, 7):
         look = shade(level, dark=dark, colour=colour)
         line.append(look.glyph * step, look.fill)
-    return line.append(f" {'≥' if scale.clipped else ''}{top}").append(" √ scale", "dim")
+    return line.append(f" {'≥' if scale.clipped else ''}{top}")

@@ -1,11 +1,16 @@
 """Text and numbers, made safe and easy to read in a terminal."""
 
+import io
 import math
 from collections.abc import Iterable
+
+from rich.console import Console
+from rich.text import Text
 
 from headbench.results import Estimate
 
 PENDING = "…"
+_MEASURE = Console(file=io.StringIO())
 
 _INVISIBLE = [
     *range(0x80, 0xA0),
@@ -29,6 +34,10 @@ def visible(text: str) -> str:
 def visible_lines(text: str) -> str:
     """As `visible`, but line breaks stay."""
     return "\n".join(map(visible, text.split("\n")))
+
+
+def wrap(text: Text, width: int) -> list[Text]:
+    return list(text.wrap(_MEASURE, max(width, 1), overflow="fold"))
 
 
 def quoted(token: str) -> str:

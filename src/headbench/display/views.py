@@ -4,11 +4,11 @@ import math
 from collections.abc import Mapping
 
 from headbench import verdicts
+from headbench.catalogue import SCORES
 from headbench.display.text import count, with_error
 from headbench.heads import Head
 from headbench.report import Cell, Matrix, Report, Table
 from headbench.results import Estimate, Knockout, Score
-from headbench.settings import SCORES
 
 
 def score_table(scores: Mapping[str, Score], title: str, top: int | None = None) -> Table:
@@ -23,7 +23,7 @@ def score_table(scores: Mapping[str, Score], title: str, top: int | None = None)
 
 
 def score_matrix(score: Score) -> Matrix:
-    layers, heads = ([str(index) for index in range(size)] for size in score.mean.shape)
+    layers, heads = map(range, score.mean.shape)
     return Matrix(f"{score.name} by layer (down) and head (across)", layers, heads, score.mean)
 
 
@@ -43,20 +43,21 @@ def knockout_table(result: Knockout, title: str = "") -> Table:
 
     names: list[Cell] = ["together", "sum of singles"] if len(result.heads) > 1 else []
     names += [Head.parse(head) for head in result.heads]
+    metric = result.settings["metric"]
     both = [result, result.control] if result.control else [result]
-    columns = ["heads", f"effect on {result.settings['metric']}", "on ordinary text"][: len(both) + 1]
+    columns = ["heads", f"effect on {metric}", "on ordinary text" if metric == "loss" else "text's loss"][
+        : len(both) + 1
+    ]
     return Table(title, columns, list(zip(names, *map(column, both), strict=True)), bars=1, signed=True)
 
 
 def intact_line(result: Knockout) -> str:
     settings = result.settings
     baseline = with_error(Estimate(result.baseline, result.baseline_stderr, 0))
-    done = min(result.joint.n, *(effect.n for effect in result.single.values()), settings["n"])
+    done = min([result.joint.n, *(effect.n for effect in result.single.values())])
     partial = f" ({done} so far)" if done < settings["n"] else ""
     ablated = (
-        f", {result.joint.value:.3f} with the set out"
-        if result.heads and math.isfinite(result.joint.value)
-        else ""
+        f", {result.joint.value:.3f} with the set out" if result.heads and math.isfinite(result.joint.value) else ""
     )
     return (
         f"Task {settings['task']}, {count(settings['n'], 'prompt')}{partial}: "

@@ -25,7 +25,7 @@ class Attention:
         """
         if self.softcap:
             weights = self.pattern(positions).unflatten(1, (self.key.shape[1], -1)).to(self.value.dtype)
-            return (weights @ self.value[:, :, None]).flatten(1, 2).transpose(1, 2)
+            return torch.matmul(weights, self.value[:, :, None]).flatten(1, 2).transpose(1, 2)
         causal = positions is None and (self.window is None or self.window >= self.key.shape[2])
         mask = None if causal else self._visible(positions)[:, None]
         outputs = scaled_dot_product_attention(

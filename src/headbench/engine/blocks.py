@@ -53,6 +53,14 @@ def _stop_at_attention(
 AttentionInterface.register("headbench", _stop_at_attention)
 
 
+def _until_attention(module: nn.Module, hidden: Tensor, **kwargs: object) -> Attention:
+    try:
+        module(hidden, **kwargs)
+    except _Reached as reached:
+        return reached.attention
+    raise LookupError("its attention does not go through transformers' AttentionInterface")
+
+
 class _Bypass(nn.Module):
     """An attention module that, given the heads' outputs, only projects them."""
 
@@ -95,12 +103,19 @@ class Blocks:
     """The parts of a causal language model. It takes the stock model apart, which is of no use afterwards."""
 
     def __init__(self, stock: PreTrainedModel) -> None:
+        projection = output_projection(stock, 0)
+        path = next(name for name, module in stock.named_modules() if module is projection)
+        self.projection_path = path.replace(".0.", ".{}.")
+        """Where the stock model keeps a layer's output projection."""
         self._base = stock.base_model
+        self.unembedding: Any = stock.get_output_embeddings()
+        self._attentions: list[_Bypass] = []
         slots = getattr(self._base, _name(self._base, BLOCKS))
         self._blocks = list(slots)
         for layer, block in enumerate(self._blocks):
             name = _name(block, ATTENTION)
-            setattr(block, name, _Bypass(getattr(block, name)))
+            self._attentions.append(_Bypass(getattr(block, name)))
+            setattr(block, name, self._attentions[-1])
             slots[layer] = _StandIn()
         name = _name(self._base, FINAL_NORM)
         self.final_norm: nn.Module = getattr(self._base, name)
@@ -113,11 +128,16 @@ class Blocks:
         return Embedded(given[0][0], [rotary for _, rotary in given])
 
     def attention(self, layer: int, hidden: Tensor, rotary: Rotary) -> Attention:
-        try:
-            self._blocks[layer](hidden, position_embeddings=rotary)
-        except _Reached as reached:
-            return reached.attention
-        raise LookupError("its attention does not go through transformers' AttentionInterface")
+        return _until_attention(self._blocks[layer], hidden, position_embeddings=rotary)
+
+    def values(self, layer: int, hidden: Tensor, rotary: Rotary) -> Tensor:
+        """The value projection alone, without the norm before it, [batch, group, position, width]."""
+        return _until_attention(self._attentions[layer], hidden, position_embeddings=rotary, attention_mask=None).value
+
+    def project(self, layer: int, head_outputs: Tensor) -> Tensor:
+        """The output projection alone."""
+        result: Tensor = self._attentions[layer](head_outputs=head_outputs)[0]
+        return result
 
     def finish(self, layer: int, hidden: Tensor, head_outputs: Tensor) -> Tensor:
         result: Tensor = self._blocks[layer](hidden, position_embeddings=None, head_outputs=head_outputs)

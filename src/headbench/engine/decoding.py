@@ -4,9 +4,10 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from headbench.engine.ablation import Replacement
-from headbench.engine.forward import at
+from headbench.engine.forward import at, layers
 from headbench.engine.model import Model, Prompts
 from headbench.heads import Head
 
@@ -15,18 +16,21 @@ def decode(
     model: Model,
     prompts: Prompts,
     sets: Sequence[Iterable[Head]],
-    replacement: Replacement,
+    values: Tensor,
     steps: int,
+    *,
+    from_last: bool = False,
     temperature: float = 0.0,
     seed: int = 0,
 ) -> Iterator[tuple[Tensor, Tensor]]:
     """Each step's logits [batch, vocabulary] and chosen tokens [batch].
 
-    When sampling, every prompt gets the same random numbers, so that two continuations of one prompt
-    differ only because their knockouts do.
+    Each prompt's set of heads puts out `values` [layer, batch, 1, head, width] everywhere, or only
+    `from_last` token of the prompt on. When sampling, every prompt gets the same random numbers, so that
+    two continuations of one prompt differ only because their knockouts do.
     """
     tokens, lengths = model.pad(prompts)
-    masks = model.mask(sets)
+    replacement, masks = Replacement(values), model.mask(sets)
     edited = masks.any(2).any(0).tolist()
     rows = torch.arange(len(prompts), device=model.device)[:, None]
     generator = torch.Generator().manual_seed(seed)
@@ -34,14 +38,22 @@ def decode(
     positions = torch.arange(filled, device=model.device)[None]
     cache: list[Tensor] = []  # a layer's keys and values, [2, batch, group, position, width]
 
+    if from_last:  # all before the last token is intact, so each distinct prompt is read once
+        distinct = {prompt: index for index, prompt in enumerate(dict.fromkeys(map(tuple, prompts)))}
+        copies = [distinct[tuple(prompt)] for prompt in prompts]
+        for _, attention, _ in layers(model, model.pad(list(distinct))[0]):
+            cache.append(pad(torch.stack([attention.key, attention.value]), (0, 0, 0, steps - 1))[:, copies])
+        positions = lengths[:, None] - 1
+        tokens = at(tokens, positions)
+
     for step in range(steps):
         embedded = model.embed(tokens, positions)
-        hidden = embedded.hidden
+        hidden, reading = embedded.hidden, not cache
         for layer in range(model.shape.layers):
             attention = model.attention(layer, hidden, embedded.rotary[layer])
             new = torch.stack([attention.key, attention.value])
-            if step == 0:
-                cache.append(torch.nn.functional.pad(new, (0, 0, 0, steps - 1)))
+            if reading:
+                cache.append(pad(new, (0, 0, 0, steps - 1)))
                 outputs = attention.outputs()
             else:
                 cache[layer][:, rows, :, positions] = new.permute(1, 3, 0, 2, 4)
@@ -50,7 +62,7 @@ def decode(
             if edited[layer]:
                 outputs = replacement.apply(layer, outputs, masks[:, layer], positions)
             hidden = model.finish(layer, hidden, outputs)
-        logits = model.logits((at(hidden, lengths[:, None] - 1) if step == 0 else hidden)[:, 0])
+        logits = model.logits((at(hidden, lengths[:, None] - 1) if reading else hidden)[:, 0])
         chosen = _sample(logits, temperature, generator)
         yield logits, chosen
         tokens, positions = chosen[:, None], lengths[:, None] + step

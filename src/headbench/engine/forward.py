@@ -1,22 +1,37 @@
 """The plain forward pass, for reading what the heads do."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from headbench.engine.ablation import Replacement
 from headbench.engine.attention import Attention
 from headbench.engine.model import Model
+from headbench.heads import Head
 
 
-def layers(model: Model, tokens: Tensor) -> Iterator[tuple[Attention, Tensor]]:
-    """Each layer's attention, and its heads' outputs [batch, position, head, width]."""
+class Layer(NamedTuple):
+    hidden: Tensor  # the residual stream as it enters, [batch, position, model]
+    attention: Attention
+    outputs: Tensor  # [batch, position, head, width]
+
+
+def layers(
+    model: Model, tokens: Tensor, heads: Sequence[Head] = (), replacement: Replacement | None = None
+) -> Iterator[Layer]:
+    """Each layer in turn, with `heads` knocked out."""
     embedded = model.embed(tokens)
     hidden = embedded.hidden
     for layer in range(model.shape.layers):
         attention = model.attention(layer, hidden, embedded.rotary[layer])
         outputs = attention.outputs()
-        yield attention, outputs
+        if replacement and any(head.layer == layer for head in heads):
+            positions = torch.arange(tokens.shape[1], device=model.device)
+            outputs = replacement.apply(layer, outputs, model.mask([heads])[:, layer], positions)
+        yield Layer(hidden, attention, outputs)
         if layer + 1 < model.shape.layers:
             hidden = model.finish(layer, hidden, outputs)
 
@@ -28,4 +43,24 @@ def at(values: Tensor, positions: Tensor) -> Tensor:
 
 def head_outputs(model: Model, tokens: Tensor, positions: Tensor) -> Tensor:
     """Every head's output at `positions` [batch, some], as [layer, batch, some, head, width]."""
-    return torch.stack([at(outputs, positions) for _, outputs in layers(model, tokens)])
+    return torch.stack([at(layer.outputs, positions) for layer in layers(model, tokens)])
+
+
+def trace(model: Model, tokens: Tensor, positions: Tensor) -> tuple[Tensor, Tensor]:
+    """As `head_outputs`, but first the stream entering each layer and leaving the last, [layer, batch, ...]."""
+    seen = [(at(layer.hidden, positions), at(layer.outputs, positions)) for layer in layers(model, tokens)]
+    streams, outputs = zip(*seen, strict=True)
+    return torch.stack([*streams, model.finish(model.shape.layers - 1, *seen[-1])]), torch.stack(outputs)
+
+
+def weights_from(attention: Attention, positions: Tensor, *, by_value: bool) -> Tensor:
+    """Where each head looks from `positions` [batch, some], as [batch, head, some, key].
+
+    `by_value` multiplies each weight by the norm of its value vector and renormalises (Kobayashi et al. 2020).
+    """
+    query = at(attention.query.transpose(1, 2), positions).transpose(1, 2)
+    weights = replace(attention, query=query).pattern(positions)
+    if not by_value:
+        return weights
+    norms = attention.value.float().norm(dim=-1).repeat_interleave(query.shape[1] // attention.value.shape[1], 1)
+    return torch.nn.functional.normalize(weights * norms[:, :, None], p=1, dim=-1, eps=1e-30)

@@ -1,12 +1,18 @@
 """Faster forms of the stock linear layers and activations. Each computes the same function."""
 
+import ctypes
 import math
+import platform
+from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 from transformers.activations import GELUTanh, NewGELUActivation
 from transformers.pytorch_utils import Conv1D
+
+LINEAR = (nn.Linear, Conv1D)
 
 # oneDNN beats the default BLAS for few rows, and for any number where it can use AVX-512.
 # The choice depends on shapes alone, never on timing, so that a rerun gives the same digits.
@@ -22,13 +28,19 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
 
 
 class _Linear(nn.Module):
-    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
+    """Its weights may be kept in fewer bits than it computes in, and on another device."""
+
+    def __init__(self, weight: Tensor, bias: Tensor | None, device: torch.device) -> None:
         super().__init__()
-        self.weight = weight.detach().contiguous()  # [out, in]
+        self.weight = weight.detach().to(device).contiguous()  # [out, in]
         self.bias = bias
 
     def forward(self, x: Tensor) -> Tensor:
-        return linear(x, self.weight, self.bias)
+        if self.weight.device == x.device:
+            return linear(x, self.weight.to(x.dtype), self.bias)
+        at = x.device if self.weight.is_cpu else self.weight.device  # a GPU does the arithmetic either way
+        bias = None if self.bias is None else self.bias.to(at)
+        return linear(x.to(at), self.weight.to(at).to(x.dtype), bias).to(x.device)
 
 
 class _TanhGelu(nn.Module):
@@ -40,14 +52,27 @@ class _TanhGelu(nn.Module):
         return torch.addcmul(x.new_tensor(scale), x, x, value=0.044715 * scale).mul_(x).sigmoid_().mul_(x)
 
 
-def accelerate(module: nn.Module) -> None:
-    """Swap the faster forms in, throughout `module`."""
+def accelerate(module: nn.Module, path: str, home: Callable[[str], torch.device]) -> None:
+    """Swap the faster forms in throughout `module`, each weight on the device that is its path's `home`."""
     for name, child in module.named_children():
-        if type(child) is nn.Linear:
-            setattr(module, name, _Linear(child.weight, child.bias))
-        elif isinstance(child, Conv1D):
-            setattr(module, name, _Linear(child.weight.T, child.bias))
+        if type(child) in LINEAR:
+            weight: Any = child.weight
+            bias: Any = child.bias
+            setattr(
+                module,
+                name,
+                _Linear(weight.T if isinstance(child, Conv1D) else weight, bias, home(f"{path}.{name}")),
+            )
         elif isinstance(child, NewGELUActivation | GELUTanh):
             setattr(module, name, _TanhGelu())
         else:
-            accelerate(child)
+            accelerate(child, f"{path}.{name}", home)
+
+
+def keep_freed_memory() -> None:
+    """Have glibc reuse the activations' memory. Handing it back after each layer costs a tenth of the time."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(trim_threshold, 256 << 20)
+        mallopt(mmap_threshold, 32 << 20)

@@ -1,6 +1,6 @@
 """From a name to a checked model on a device."""
 
-import hashlib
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,111 +8,116 @@ from typing import Any
 
 import torch
 import transformers
+from accelerate import init_empty_weights
+from safetensors import safe_open
 
-from headbench import model_names
-from headbench.engine import hub
+from headbench import hub, model_names
+from headbench.catalogue import DTYPES
+from headbench.engine import placement
 from headbench.engine.model import Model
 from headbench.engine.selfcheck import Mismatch, checked_model
 from headbench.engine.tokenizer import Tokenizer
-from headbench.errors import HeadbenchError, unknown
+from headbench.errors import HeadbenchError, choose, first_line
+from headbench.model_names import ModelSpec
 from headbench.progress import OnProgress, Progress
 from headbench.results import ModelInfo
 
-DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
+_SIXTEEN_BITS = {"F16": torch.float16, "BF16": torch.bfloat16}
 
 
-def load(
-    name: str, revision: str | None, device: str, dtype: str, on_progress: OnProgress
-) -> tuple[Model, ModelInfo]:
-    if dtype not in DTYPES:
-        raise unknown("dtype", dtype, DTYPES)
-    place = _device(device)
-    name = model_names.resolve(name)
+def load(spec: ModelSpec, on_progress: OnProgress) -> tuple[Model, ModelInfo]:
+    dtype = choose("dtype", spec.dtype, DTYPES)
+    compute: torch.dtype = getattr(torch, DTYPES[dtype])
+    devices = placement.devices(spec.device)
+    if dtype == "tf32" and devices[0].type != "cuda":
+        raise HeadbenchError("tf32 is an arithmetic of NVIDIA GPUs; use --dtype float32 here")
+    name, trust = model_names.resolve(spec.model), spec.trust_remote_code
     on_progress(Progress(f"loading {name}"))
-    with _quiet():
-        folder = hub.locate(name, revision)
-        config = _config(name, folder)
-        folder = hub.complete(name, revision, folder, on_progress)
+    with quiet():
+        folder = hub.locate(name, spec.revision)
+        _refuse_by_kind(name, folder, trust)
+        folder = hub.complete(name, spec.revision, folder, on_progress, code=trust)
         on_progress(Progress(f"loading {name}"))
-        stock, tokenizer = _read(name, folder, place, DTYPES[dtype])
-        try:
-            model = checked_model(stock, tokenizer)
-        except Mismatch as error:
-            raise HeadbenchError(f"the {config.model_type} architecture is not supported: {error}") from error
-        except FloatingPointError as error:
-            remedy = "its weights may be damaged" if dtype == "float32" else "use --dtype float32"
-            raise HeadbenchError(f"{name} gives NaN in {dtype}; {remedy}") from error
-    commit = None if Path(name).is_absolute() else folder.name
-    weights = commit or _fingerprint(folder)
-    info = ModelInfo(
-        name, commit, model.shape, model.context, str(model.device), dtype, weights, revision or "main"
-    )
-    return model, info
+        with _explained(f"cannot load {name}"):
+            tokenizer = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=trust)
 
+    def read() -> Any:
+        with quiet(), _explained(f"cannot load {name}"):
+            return _read(folder, compute, {d: placement.free_memory(d) for d in devices}, trust)
 
-def _device(name: str) -> torch.device:
-    present = {"cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available()), "cpu": 1}
-    if name == "auto":
-        return torch.device(next(kind for kind, count in present.items() if count))
-    kind, _, index = name.partition(":")
-    if kind not in present or not (index.isdecimal() or name == kind):
-        raise unknown("device", name, ["auto", *present])
-    if int(index or 0) >= present[kind]:
-        raise HeadbenchError(
-            f"there is no device {name}: torch {torch.__version__} sees {present[kind]} of that kind; "
-            "use --device auto"
-        )
-    return torch.device(name)
-
-
-def _config(name: str, folder: Path) -> Any:
+    stock = read()
     try:
+        model = checked_model(stock, Tokenizer(tokenizer, stock.config), read)
+    except Mismatch as error:
+        raise HeadbenchError(f"the {stock.config.model_type} architecture is not supported: {error}") from error
+    except FloatingPointError as error:
+        remedy = "its weights may be damaged" if compute == torch.float32 else "use --dtype float32"
+        raise HeadbenchError(f"{name} gives NaN in {dtype}; {remedy}") from error
+    model.budget = placement.budget(stock.config, model.device, placement.free_memory(model.device))
+    commit = None if Path(name).is_absolute() else folder.name
+    weights, branch = hub.fingerprint(name, folder), spec.revision or "main"
+    return model, ModelInfo(name, commit, model.shape, model.context, str(model.device), dtype, weights, branch)
+
+
+def _refuse_by_kind(name: str, folder: Path, trust: bool) -> None:
+    """Whatever the configuration alone rules out is refused before any weights are downloaded."""
+    with _explained(f"cannot read the configuration of {name}"):
+        written = json.loads((folder / "config.json").read_bytes())
+        known = written.get("model_type") in transformers.CONFIG_MAPPING
+        if not known and "auto_map" in written:
+            if trust:
+                return
+            raise HeadbenchError("it comes with code of its own; read that code, then pass --trust-remote-code")
         config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
-    except Exception as error:
-        raise HeadbenchError(f"cannot read the configuration of {name}: {_first_line(error)}") from error
     architecture = (config.architectures or [f"{config.model_type}ForCausalLM"])[0]
-    if not architecture.endswith(("ForCausalLM", "LMHeadModel")):
+    if not architecture.endswith(("ForCausalLM", "LMHeadModel")) or not getattr(config, "is_decoder", True):
         raise HeadbenchError(f"{name} is a {architecture}; headbench needs a causal language model")
     if not getattr(config, "num_attention_heads", None):
         raise HeadbenchError(f"{name} is a {architecture}, which has no attention heads")
-    return config
+    if "quantization_config" in written:
+        raise HeadbenchError(f"{name} is quantised, which headbench does not read; use the original weights")
 
 
-def _read(name: str, folder: Path, device: torch.device, dtype: torch.dtype) -> tuple[Any, Tokenizer]:
-    try:
-        tokenizer = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
-        stock, loading = transformers.AutoModelForCausalLM.from_pretrained(
-            folder,
-            dtype=dtype,
-            device_map=device,
-            attn_implementation="eager",
-            trust_remote_code=False,
-            output_loading_info=True,
-        )
-    except Exception as error:
-        raise HeadbenchError(f"cannot load {name}: {_first_line(error)}") from error
+def _read(folder: Path, compute: torch.dtype, memory: placement.Memory, trust: bool) -> Any:
+    auto: Any = transformers.AutoModelForCausalLM
+    config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=trust)
+    with init_empty_weights(include_buffers=False):
+        skeleton = auto.from_config(config, dtype=compute, trust_remote_code=trust)
+    skeleton.tie_weights()
+    where = placement.plan(skeleton, compute, _stored_dtype(folder), memory)
+    stock, loading = auto.from_pretrained(
+        folder,
+        dtype=where.storage,
+        attn_implementation="eager",
+        trust_remote_code=trust,
+        output_loading_info=True,
+    )
     if missing := sorted(loading["missing_keys"]):  # transformers would fill these with random numbers
-        raise HeadbenchError(f"{name} lacks {len(missing)} of its weights, such as {missing[0]}")
-    return stock.eval().requires_grad_(False), Tokenizer(tokenizer, stock.config)
+        raise HeadbenchError(f"it lacks {len(missing)} of its weights, such as {missing[0]}")
+    placement.place(stock.eval().requires_grad_(False), skeleton, where, compute)
+    return stock
 
 
-def _fingerprint(folder: Path) -> str:
-    """Changes whenever a model's file does. The change time catches a copy that keeps the old dates."""
-    files = [
-        file
-        for file in sorted(folder.iterdir())
-        if file.suffix in (".safetensors", ".bin", ".json", ".model")
-    ]
-    stamps = [(file.name, (s := file.stat()).st_size, s.st_mtime_ns, s.st_ctime_ns) for file in files]
-    return hashlib.sha256(repr((str(folder), stamps)).encode()).hexdigest()
-
-
-def _first_line(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0] or type(error).__name__
+def _stored_dtype(folder: Path) -> torch.dtype:
+    """The precision of the files themselves, which the configuration may misstate."""
+    kinds = set()
+    for path in folder.glob("model*.safetensors"):
+        with safe_open(path, "pt") as file:
+            names = file.keys()
+            kinds |= {file.get_slice(name).get_dtype() for name in names if name.endswith("weight")}
+    return _SIXTEEN_BITS.get(kinds.pop(), torch.float32) if len(kinds) == 1 else torch.float32
 
 
 @contextmanager
-def _quiet() -> Iterator[None]:
+def _explained(what: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        raise HeadbenchError(f"{what}: {first_line(error)}") from error
+
+
+@contextmanager
+def quiet() -> Iterator[None]:
     """Hold back the libraries' own bars and advice while loading."""
     logging = transformers.utils.logging
     verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()

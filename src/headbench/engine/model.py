@@ -1,5 +1,7 @@
 """A loaded model, as the few operations from which every experiment is built."""
 
+import gc
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -9,6 +11,7 @@ from torch import Tensor
 from headbench.engine import kernels
 from headbench.engine.attention import Attention
 from headbench.engine.blocks import Blocks, Embedded, Rotary
+from headbench.engine.team import Team
 from headbench.engine.tokenizer import Tokenizer
 from headbench.errors import HeadbenchError
 from headbench.heads import Head, Shape
@@ -19,21 +22,55 @@ Prompts = Sequence[Sequence[int]]
 class Model:
     """A layer is `attention`, then any edit to the heads' outputs, then `finish`."""
 
-    def __init__(self, stock: Any, tokenizer: Tokenizer) -> None:
+    def __init__(self, stock: Any, tokenizer: Tokenizer, reload: Callable[[], Any]) -> None:
         config = stock.config
         self.tokenizer = tokenizer
         self.shape = Shape(config.num_hidden_layers, config.num_attention_heads)
         self.context: int = config.max_position_embeddings
+        if (rope := getattr(config, "rope_parameters", None) or {}).get("rope_type") == "longrope":
+            # Past this length its rotary embedding changes for the whole prompt, which no cache survives.
+            self.context = rope["original_max_position_embeddings"]
         self.device: torch.device = stock.device
         self.dtype: torch.dtype = stock.dtype
-        self.budget = 1600 if self.device.type == "cpu" else 8192
+        self.team = Team()
+        self.budget = 1600
         """How many token positions to push through a layer at once."""
         self.pause: Callable[[], None] = lambda: None
         """Called between small steps. It may run other work on this model, or raise to cancel."""
-        self._unembedding = stock.get_output_embeddings()
         self._softcap: float | None = getattr(config, "final_logit_softcapping", None)
-        kernels.accelerate(stock.base_model)
-        self._blocks = Blocks(stock)
+        self.rival: Model | None = None
+        """A model that must leave memory before this one returns to it."""
+        self._resident: Blocks | None = Blocks(stock)
+        self._reload = reload
+        self.projection_path = self._resident.projection_path
+        if self.device.type == "cpu":
+            kernels.keep_freed_memory()
+
+    def share_time(self, pause: Callable[[], None]) -> None:
+        """Set `pause`. On a GPU, stay at most one step ahead of it, or urgent work would queue for seconds."""
+        queued: deque[torch.cuda.Event] = deque()
+
+        def in_step() -> None:
+            queued.append(torch.cuda.current_stream(self.device).record_event())
+            if len(queued) > 1:
+                queued.popleft().synchronize()
+            pause()
+
+        self.pause = in_step if self.device.type == "cuda" else pause
+
+    def release(self) -> None:
+        """Give up the weights' memory until they are next needed."""
+        self._resident = None
+        gc.collect()
+        torch.cuda.empty_cache()
+
+    @property
+    def _blocks(self) -> Blocks:
+        if self._resident is None:
+            if self.rival:
+                self.rival.release()
+            self._resident = Blocks(self._reload())
+        return self._resident
 
     def tensor(self, values: Any) -> Tensor:
         return torch.as_tensor(values, device=self.device)
@@ -42,22 +79,21 @@ class Model:
         """Tokens [batch, position] and lengths [batch]. Padding goes last, where no real token sees it."""
         longest = max(map(len, prompts))
         if longest > self.context:
-            raise HeadbenchError(
-                f"this needs prompts of {longest} tokens, but the model reads {self.context}"
-            )
+            raise HeadbenchError(f"this needs prompts of {longest} tokens, but the model reads {self.context}")
         tokens = [[*prompt, *[self.tokenizer.bos] * (longest - len(prompt))] for prompt in prompts]
         return self.tensor(tokens), self.tensor([len(prompt) for prompt in prompts])
 
-    def batches(self, lengths: Sequence[int], share: int = 1) -> Iterator[range]:
+    def batches(self, lengths: Iterable[int], share: int = 1) -> Iterator[range]:
         """Runs of neighbouring prompts that, once padded, take at most one `share` of the budget."""
         start = longest = 0
+        index = -1
         for index, length in enumerate(lengths):
             longest = max(longest, length)
             if index > start and (index - start + 1) * longest * share > self.budget:
                 yield range(start, index)
                 start, longest = index, length
-        if lengths:
-            yield range(start, len(lengths))
+        if index >= 0:
+            yield range(start, index + 1)
 
     def mask(self, sets: Sequence[Iterable[Head]]) -> Tensor:
         """Which heads each set holds, [set, layer, head]."""
@@ -86,6 +122,20 @@ class Model:
         before, joined_rows = (x.reshape(len(x), -1, x.shape[-1]) for x in (hidden, joined))
         return self._blocks.finish(layer, before, joined_rows).view(*joined.shape[:-1], -1)
 
+    def through(self, heads: Iterable[Head], hidden: Tensor) -> Tensor:
+        """The sum over `heads` of output matrix × value matrix × `hidden` [..., model], without biases."""
+        # A last row of zeros shows what the biases add, whichever way an architecture stores them.
+        rows = torch.nn.functional.pad(hidden.flatten(0, -2), (0, 0, 0, 1))
+        rotary, mask = self.embed(self.tensor([[self.tokenizer.bos]])).rotary, self.mask([heads])[0]
+        total = torch.zeros_like(rows[:-1])
+        for layer in mask.any(1).nonzero()[:, 0].tolist():
+            self.pause()
+            values = self._blocks.values(layer, rows[None], rotary[layer])[0].transpose(0, 1)
+            values = (values - values[-1]).repeat_interleave(self.shape.heads // values.shape[1], 1)
+            written = self._blocks.project(layer, (values * mask[layer, :, None]).flatten(1))
+            total += written[:-1] - written[-1]
+        return total.view(hidden.shape)
+
     def logits(self, hidden: Tensor) -> Tensor:
         """Next-token logits [..., vocabulary] from the last residual stream [..., model]."""
         self.pause()
@@ -93,7 +143,7 @@ class Model:
 
     def chosen_logits(self, hidden: Tensor, tokens: Tensor) -> Tensor:
         """The logit of one token at each place, without unembedding the rest of the vocabulary."""
-        weight, bias = self._unembedding.weight, self._unembedding.bias
+        weight, bias = self._blocks.unembedding.weight, self._blocks.unembedding.bias
         logits = (self._blocks.final_norm(hidden).float() * weight[tokens].float()).sum(-1)
         return self._cap(logits if bias is None else logits + bias[tokens])
 
@@ -103,7 +153,7 @@ class Model:
         tokens = tokens.expand(normed.shape[:-1])[..., None]
         step = 1024 if self.device.type == "cpu" else 8192  # slices of the vocabulary that stay in cache
         peaks, sums, chosen = [], [], torch.zeros(tokens.shape, device=self.device)
-        for start in range(0, len(self._unembedding.weight), step):
+        for start in range(0, len(self._blocks.unembedding.weight), step):
             self.pause()
             logits = self._unembed(normed, slice(start, start + step))
             here = logits.gather(-1, (tokens - start).clamp(0, logits.shape[-1] - 1))
@@ -113,7 +163,7 @@ class Model:
         return -(torch.cat(peaks, -1) - chosen + torch.cat(sums, -1).log()).logsumexp(-1)
 
     def _unembed(self, normed: Tensor, part: slice) -> Tensor:
-        weight, bias = self._unembedding.weight, self._unembedding.bias
+        weight, bias = self._blocks.unembedding.weight, self._blocks.unembedding.bias
         return self._cap(kernels.linear(normed, weight[part], None if bias is None else bias[part]).float())
 
     def _cap(self, logits: Tensor) -> Tensor:

@@ -54,4 +54,4 @@ def patch_each_head(model: Model, prompts: Prompts, source: Tensor, targets: lis
     probabilities = model.log_probabilities(variants[:, :, 0], model.tensor(targets)).exp()
     rise = probabilities.new_zeros(layers * heads, len(prompts))
     rise[: len(variants) - 1] = probabilities[:-1] - probabilities[-1]
-    return rise.T.unflatten(1, (layers, heads))
+    return rise.T.reshape(-1, layers, heads)

@@ -1,5 +1,6 @@
 """Proves at load that the engine gives the stock model's answers, with and without an edit."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -21,18 +22,18 @@ class Mismatch(Exception):
 
 
 @torch.inference_mode()
-def checked_model(stock: Any, tokenizer: Tokenizer) -> Model:
+def checked_model(stock: Any, tokenizer: Tokenizer, reload: Callable[[], Any]) -> Model:
     """Build the engine's model from `stock`, or raise `Mismatch`."""
     tokens = torch.tensor([tokenizer.prompt("The cat sat. The cat")[:8]], device=stock.device)
     try:
         expected = _stock_logits(stock, tokens)
-        model = Model(stock, tokenizer)
+        model = Model(stock, tokenizer, reload)
         sets = [frozenset(), frozenset({_EDIT})]
         replacement = Replacement(model.tensor(_VALUE).expand(model.shape.layers, 1, 1, 1, 1))
         actual = torch.empty_like(expected)
         for indices, hidden in ablate(model, tokens, sets, replacement, torch.ones_like(tokens)):
             actual[indices] = model.logits(hidden)
-        windows = [attention.window for attention, _ in layers(model, tokens[:, :1])]
+        windows = [layer.attention.window for layer in layers(model, tokens[:, :1])]
     except (LookupError, TypeError, AttributeError, ValueError, RuntimeError) as error:
         if isinstance(error, torch.OutOfMemoryError):
             raise

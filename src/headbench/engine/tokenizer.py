@@ -49,20 +49,23 @@ class Tokenizer:
         rows = self._stock([f"a {word}" for word in words], add_special_tokens=False, verbose=False)
         return [row[len(self._lead) :] for row in rows["input_ids"]]
 
+    def continuation(self, text: str) -> list[int]:
+        """The tokens of text that follows other text, with no space added before it."""
+        lead = "a" if text.startswith(" ") else "a\n"
+        before, both = self.encode(lead), self.encode(lead + text)
+        return both[len(before) :] if both[: len(before)] == before else self.encode(text)
+
     def decode(self, tokens: Sequence[int], *, finished: bool = True) -> str:
         """The tokens' text as it reads after other text. Unfinished text holds back half a character."""
         lead, text = (
-            self._stock.decode(ids, clean_up_tokenization_spaces=False)
-            for ids in (self._lead, [*self._lead, *tokens])
+            self._stock.decode(ids, clean_up_tokenization_spaces=False) for ids in (self._lead, [*self._lead, *tokens])
         )
         return str(text[len(lead) :] if finished else text[len(lead) :].rstrip(_BROKEN))
 
     def label(self, token: int) -> str:
         """One token's text, or its name in the vocabulary if it is only part of a character."""
         text = self.decode([token])
-        return (
-            text if text and _BROKEN not in text else f"‹{self._stock.convert_ids_to_tokens(token) or token}›"
-        )
+        return text if text and _BROKEN not in text else f"‹{self._stock.convert_ids_to_tokens(token) or token}›"
 
     def pieces(self, tokens: Sequence[int]) -> list[str]:
         """Each token's share of the text. A character made of several tokens goes to the last of them."""

@@ -1,8 +1,9 @@
 """Experiments: functions that yield ever fuller reports. Each is one file, and one line here."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from importlib import import_module
+from typing import Any
 
 from headbench.documents import Document, validate
 from headbench.errors import HeadbenchError, unknown
@@ -12,22 +13,35 @@ from headbench.report import Report
 from headbench.settings import Settings
 
 # Each module has `Parameters` and `run(lab, settings, parameters)`, and is imported when it is first run.
-EXPERIMENTS = ("redundancy", "layer0")
+EXPERIMENTS = (
+    "redundancy",
+    "layer0",
+    "ioi_backups",
+    "copying_scores",
+    "lesions",
+    "paraphrase",
+    "lens",
+    "languages",
+    "function_vectors",
+    "training",
+)
 
 
-def run(lab: Lab, preset: Preset, document: Document, settings: Settings) -> Iterator[Report]:
+def run(
+    lab: Lab, preset: Preset, document: Document, settings: Settings, overrides: Mapping[str, Any]
+) -> Iterator[Report]:
     """The preset's experiment, with its title and the published figures filled in."""
     if preset.experiment not in EXPERIMENTS:
         error = unknown("experiment", preset.experiment, EXPERIMENTS)
         raise HeadbenchError(f"{document.place(('experiment',))}{error}")
     module = import_module(f"{__name__}.{preset.experiment}")
     parameters = validate(
-        module.Parameters, preset.parameters, lambda at: document.place(("parameters", *at))
+        module.Parameters,
+        preset.parameters | dict(overrides),
+        lambda at: "" if at and at[0] in overrides else document.place(("parameters", *at)),
     )
     for report in module.run(lab, settings, parameters):
-        findings = {
-            name: replace(f, published=preset.published.get(name)) for name, f in report.findings.items()
-        }
+        findings = {name: replace(f, published=preset.published.get(name)) for name, f in report.findings.items()}
         published = [f"The published figures are for {preset.published_for}."] if preset.published_for else []
         yield replace(
             report,

@@ -8,11 +8,13 @@ import torch
 from pydantic import PositiveInt
 
 from headbench import verdicts
+from headbench.analyses import Methods
+from headbench.display.set_views import methods_tables
 from headbench.display.text import with_error
 from headbench.documents import Record
 from headbench.engine.forward import layers
 from headbench.heads import Head
-from headbench.knockouts.compare import compare, control_evaluator
+from headbench.knockouts.compare import across_methods, compare, control_evaluator
 from headbench.knockouts.lab import Lab
 from headbench.report import Finding, Plot, Report, Series, Table
 from headbench.results import Array, Estimate, Knockout
@@ -32,17 +34,17 @@ def run(lab: Lab, settings: Settings, parameters: Parameters) -> Iterator[Report
     text = control_evaluator(lab, settings)
     attention = _attention_by_distance(lab, head, [list(row.tokens) for row in text.task.rows])
     for knockout in compare(lab, [head], settings):
-        yield _report(head, knockout, attention)
+        yield _report(head, knockout, attention, None)
+    for methods in across_methods(lab, [head], settings):
+        yield _report(head, knockout, attention, methods)
 
     *_, induction = score(lab, "induction", settings)
     for effect in score(lab, "effect", settings):
-        report = _report(head, knockout, attention)
+        report = _report(head, knockout, attention, methods)
         rank, by_score = effect.ranks()[head], induction.ranks()[head]
         report.findings["effect_rank"] = Finding(f"Rank of {head} by effect", rank)
         report.findings["score_rank"] = Finding(f"Rank of {head} by induction score", by_score)
-        report.verdict.append(
-            f"Of {effect.mean.size} heads it ranks {rank} by effect and {by_score} by score."
-        )
+        report.verdict.append(f"Of {effect.mean.size} heads it ranks {rank} by effect and {by_score} by score.")
         yield report
 
     strongest = effect.ranking()[: parameters.top]
@@ -51,13 +53,9 @@ def run(lab: Lab, settings: Settings, parameters: Parameters) -> Iterator[Report
     ranks = induction.ranks()
     rows = [(other, effect.at(other), on_text[other], ranks[other]) for other in strongest]
     columns = ["head", f"effect on {knockout.settings['task']}", "on ordinary text", "rank by score"]
-    report.blocks.insert(
-        0, Table(f"The {len(rows)} largest single effects", columns, rows, bars=1, signed=True)
-    )
+    report.blocks.insert(1, Table(f"The {len(rows)} largest single effects", columns, rows, bars=1, signed=True))
     specific = sum(verdicts.is_specific(effect.at(other), on_text[other]) for other in strongest)
-    report.verdict.append(
-        f"Of the {len(rows)} heads with the largest effects, {specific} spare ordinary text."
-    )
+    report.verdict.append(f"Of the {len(rows)} heads with the largest effects, {specific} spare ordinary text.")
     report.sets[f"top{len(rows)} effect"] = strongest
     yield report
 
@@ -66,47 +64,39 @@ def _attention_by_distance(lab: Lab, head: Head, prompts: list[list[int]]) -> Ar
     """The head's mean attention 0, 1, 2, ... tokens back, [prompt, distance], from each token but BOS."""
     means = []
     for prompt in prompts:
-        attention, _ = next(islice(layers(lab.model, lab.model.tensor([prompt])), head.layer, None))
+        attention = next(islice(layers(lab.model, lab.model.tensor([prompt])), head.layer, None)).attention
         pattern = attention.pattern()[0, head.head, 1:]
-        means.append(
-            torch.stack([pattern.diagonal(1 - back).sum() for back in range(_BACK + 1)]) / len(pattern)
-        )
+        means.append(torch.stack([pattern.diagonal(1 - back).sum() for back in range(_BACK + 1)]) / len(pattern))
     return np.asarray(torch.stack(means).cpu())
 
 
-def _report(head: Head, knockout: Knockout, attention: Array) -> Report:
+def _report(head: Head, knockout: Knockout, attention: Array, methods: Methods | None) -> Report:
     by_distance = [Estimate.of(column) for column in attention.T]
     own, previous = by_distance[:2]
     on_text = (knockout.control or knockout).joint.estimate
     if max(own.value, previous.value) < 0.5:
         looks = "neither to itself nor to the previous token"
     else:
-        looks = (
-            "to itself, so it is no previous-token head"
-            if own.value > previous.value
-            else "to the previous token"
-        )
-    effect = f"Knocking out {head} changes the task by {with_error(knockout.joint.estimate, signed=True)}."
+        looks = "to itself, so it is no previous-token head" if own.value > previous.value else "to the previous token"
+    effect = f"Under {knockout.settings['method']}, knocking out {head} costs {with_error(knockout.joint.estimate)}."
     clear = "" if knockout.joint.estimate.clear else "That is no clear effect."
-    series = Series(
-        "", range(_BACK + 1), [e.value for e in by_distance], errors=[e.stderr or 0 for e in by_distance]
-    )
+    series = Series.of("", range(_BACK + 1), by_distance)
     return Report(
         verdict=[
-            " ".join(filter(None, [effect, clear, verdicts.on_specificity(knockout)]))
-            if knockout.joint.n
-            else "",
+            " ".join(filter(None, [effect, clear, verdicts.on_specificity(knockout)])) if knockout.joint.n else "",
+            (verdicts.on_methods(methods) or "") if methods else "",
             f"On ordinary text it attends mostly {looks}.",
         ],
         findings={
-            "induction_effect": Finding.of(
-                f"Effect of {head} on {knockout.settings['task']}", knockout.joint.estimate
-            ),
+            "induction_effect": Finding.of(f"Effect of {head} on {knockout.settings['task']}", knockout.joint.estimate),
             "text_effect": Finding.of(f"Effect of {head} on ordinary text", on_text),
             "self_attention": Finding.of("Its attention to itself", own),
             "previous_attention": Finding.of("Its attention to the previous token", previous),
         },
-        blocks=[Plot(f"Where {head} attends on ordinary text", "tokens back", "attention", [series])],
+        blocks=[
+            *(methods_tables(methods) if methods else []),
+            Plot(f"Where {head} attends on ordinary text", "tokens back", "attention", [series]),
+        ],
         sets={f"head {head}": [head]},
         settings=knockout.settings,
     )

@@ -6,9 +6,11 @@ from pydantic import PositiveInt
 from scipy import stats
 
 from headbench import verdicts
+from headbench.analyses import Methods
+from headbench.display.set_views import methods_tables
 from headbench.display.views import knockout_table, score_table
 from headbench.documents import Record
-from headbench.knockouts.compare import compare
+from headbench.knockouts.compare import across_methods, compare
 from headbench.knockouts.lab import Lab
 from headbench.report import Finding, Plot, Report, Series
 from headbench.results import Knockout, Score
@@ -26,12 +28,14 @@ def run(lab: Lab, settings: Settings, parameters: Parameters) -> Iterator[Report
     *_, induction = score(lab, "induction", settings)
     top = induction.ranking()[: parameters.top]
     for knockout in compare(lab, top, settings):
-        yield _report(induction, knockout, None)
+        yield _report(induction, knockout, None, None)
+    for methods in across_methods(lab, top, settings, singles=False):
+        yield _report(induction, knockout, methods, None)
     for effect in score(lab, "effect", settings):
-        yield _report(induction, knockout, effect)
+        yield _report(induction, knockout, methods, effect)
 
 
-def _report(induction: Score, knockout: Knockout, effect: Score | None) -> Report:
+def _report(induction: Score, knockout: Knockout, methods: Methods | None, effect: Score | None) -> Report:
     k = len(knockout.heads)
     top = induction.ranking()[:k]
     metric = knockout.settings["metric"]
@@ -39,15 +43,16 @@ def _report(induction: Score, knockout: Knockout, effect: Score | None) -> Repor
         verdict=list(filter(None, [verdicts.on_redundancy(knockout), verdicts.on_specificity(knockout)])),
         findings={
             "baseline_loss": Finding(f"Intact {metric}", knockout.baseline, knockout.baseline_stderr),
-            "joint_loss": Finding(
-                f"With the top {k} out together", knockout.joint.value, knockout.joint.value_stderr
-            ),
+            "joint_loss": Finding(f"With the top {k} out together", knockout.joint.value, knockout.joint.value_stderr),
             "sum_of_singles": Finding.of("Sum of their single effects", knockout.summed),
         },
         blocks=[knockout_table(knockout, f"The top {k} by induction score, alone and together")],
         sets={f"top{k} induction": top},
         settings=knockout.settings,
     )
+    if methods:
+        report.verdict.append(verdicts.on_methods(methods) or "")
+        report.blocks += methods_tables(methods, singles=False)
     if effect is None:
         return report
 

@@ -4,6 +4,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from headbench import verdicts
+from headbench.analyses import Methods, Versus
+from headbench.catalogue import METHODS
+from headbench.errors import HeadbenchError
 from headbench.heads import Head
 from headbench.knockouts.evaluator import INTACT, Evaluator
 from headbench.knockouts.lab import Lab
@@ -11,9 +15,7 @@ from headbench.results import Estimate, Knockout
 from headbench.settings import Settings
 
 
-def compare(
-    lab: Lab, heads: Sequence[Head], settings: Settings, *, control: bool = True
-) -> Iterator[Knockout]:
+def compare(lab: Lab, heads: Sequence[Head], settings: Settings, *, control: bool = True) -> Iterator[Knockout]:
     """Ever fuller results: the joint effect comes first, then the singles, then the control."""
     evaluators = [lab.evaluator(settings)]
     if control and heads and settings.task != "text":
@@ -24,10 +26,10 @@ def compare(
         result.control = controls[0] if controls else None
         return result
 
-    singles = [[head] for head in heads]
+    singles: list[Sequence[Head]] = [[head] for head in heads]
     # A few singles ride along with the joint knockout, which saves running the intact layers twice.
     unknown = [single for single in singles if np.isnan(evaluators[0].values(single)).any()]
-    stages = [[heads], singles] if len(unknown) > 1 else [[heads, *singles]]
+    stages = [[heads], singles] if len(unknown) > 1 or lab.model.team.size > 1 else [[heads, *singles]]
     yield so_far()
     for sets in stages:
         for _ in evaluators[0].measure(sets, "knockouts"):
@@ -35,6 +37,45 @@ def compare(
     for evaluator in evaluators[1:]:
         for _ in evaluator.measure([heads, *singles], "control"):
             yield so_far()
+
+
+def versus(evaluator: Evaluator, first: Sequence[Head], second: Sequence[Head]) -> Iterator[Versus]:
+    """Two sets on the same prompts."""
+
+    def so_far() -> Versus:
+        gap = Estimate.of(evaluator.effects(first) - evaluator.effects(second))
+        both = evaluator.estimate([*first, *second])
+        return Versus(summarise(evaluator, first), summarise(evaluator, second), gap, both, settings=evaluator.settings)
+
+    for sets in ([first, second, [*first, *second]], [[head] for head in (*first, *second)]):
+        for _ in evaluator.measure(sets, "two sets"):
+            yield so_far()
+    yield so_far()
+
+
+def across_methods(lab: Lab, heads: Sequence[Head], settings: Settings, *, singles: bool = True) -> Iterator[Methods]:
+    """The set under every method that has a meaning for the task."""
+    # A fault in the task itself is raised here, where it cannot pass for a method's.
+    described = lab.evaluator(settings.but(method="mean")).settings | {"method": "all five"}
+    evaluators, inapplicable = {}, {}
+    for method in METHODS:
+        try:
+            evaluators[method] = lab.evaluator(settings.but(method=method), listed=False)
+        except HeadbenchError as error:
+            inapplicable[method] = str(error).partition(";")[0]
+
+    def so_far() -> Methods:
+        results = {method: summarise(evaluator, heads) for method, evaluator in evaluators.items()}
+        hurts = verdicts.hurts_under({method: result.joint.estimate for method, result in results.items()})
+        known = all(result.joint.n == described["n"] for result in results.values())
+        agree = len(hurts) in (0, len(results)) if known else None
+        return Methods([str(head) for head in heads], results, inapplicable, hurts, agree, settings=described)
+
+    for sets in ([heads], [[head] for head in heads] * singles):
+        for method, evaluator in evaluators.items():
+            for _ in evaluator.measure(sets, method):
+                yield so_far()
+    yield so_far()
 
 
 def control_evaluator(lab: Lab, settings: Settings) -> Evaluator:
@@ -45,7 +86,7 @@ def control_evaluator(lab: Lab, settings: Settings) -> Evaluator:
 
 def summarise(evaluator: Evaluator, heads: Sequence[Head]) -> Knockout:
     baseline = Estimate.of(evaluator.values(INTACT))
-    sums = sum((evaluator.effects([head]).astype(np.float64) for head in heads), evaluator.effects(INTACT))
+    sums = sum((evaluator.effects([head]) for head in heads), evaluator.effects(INTACT))
     summed = Estimate.of(sums)
     return Knockout(
         heads=[str(head) for head in heads],

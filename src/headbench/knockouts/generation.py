@@ -1,53 +1,81 @@
-"""The intact model and the ablated one, continuing a prompt side by side."""
+"""The intact model and an edited one, continuing a prompt side by side."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from headbench.engine.ablation import Replacement
 from headbench.engine.decoding import decode
+from headbench.engine.forward import head_outputs
+from headbench.engine.model import Model, Prompts
 from headbench.engine.tokenizer import Tokenizer
 from headbench.heads import Head
 from headbench.knockouts.evaluator import finite
 from headbench.knockouts.lab import Lab
 from headbench.knockouts.methods import refuse_free_prompt
 from headbench.progress import Progress
-from headbench.results import Candidate, Continuation, Generation
+from headbench.results import Candidate, Continuation, Generation, Patching
 from headbench.settings import Sampling, Settings
 from headbench.tasks.task import prompt_tokens
 
 CANDIDATES = 5
 
 
-def generate(lab: Lab, heads: Sequence[Head], settings: Settings, sampling: Sampling) -> Iterator[Generation]:
-    """Both continuations after each new token. Each ends at its end-of-text token or at the context's end."""
-    model, tokenizer = lab.model, lab.model.tokenizer
-    source = lab.source(settings.data)
-    prompt = prompt_tokens(source, settings.prompt)
-    described = {"method": settings.method, "data": source.corpus.source}
-    values = torch.empty(0)
-    if heads:
-        refuse_free_prompt(settings.method)
-        task = settings.task if settings.method == "task-mean" else "prompt"
-        evaluator = lab.evaluator(settings.model_copy(update={"task": task}))
-        values = evaluator.method.values([], 1)
-        if settings.method == "task-mean":
-            described |= {key: evaluator.settings[key] for key in ("task", "n")} | {
-                "task_seed": settings.seed
-            }
-    else:
-        lab.used["prompt"] = lambda: [{"task": "prompt", "tokens": prompt}]
+def free_values(lab: Lab, heads: Sequence[Head], settings: Settings) -> tuple[Tensor, dict[str, Any]]:
+    """What knocked-out heads put out on a free prompt, and the settings on which that depends."""
+    described: dict[str, Any] = {"method": settings.method, "positions": settings.positions, "data": "none"}
+    if not heads:
+        return torch.empty(0), described
+    refuse_free_prompt(settings.method)
+    of_task = settings.method == "task-mean"
+    evaluator = lab.evaluator(settings.but(task=settings.task if of_task else "prompt", metric=None))
+    described["data"] = evaluator.settings["data"]
+    if of_task:
+        described |= {"task": evaluator.task.name, "n": evaluator.n, "task_seed": settings.seed}
+    return evaluator.method.values([], 1), described
 
+
+def last_outputs(model: Model, prompts: Prompts) -> Tensor:
+    """Every head's output at each prompt's last token, [layer, prompt, 1, head, width]."""
+    tokens, lengths = model.pad(prompts)
+    return head_outputs(model, tokens, lengths[:, None] - 1)
+
+
+def generate(lab: Lab, heads: Sequence[Head], settings: Settings, sampling: Sampling) -> Iterator[Generation]:
+    """The intact and the ablated continuation, after each new token."""
+    prompt = prompt_tokens(lab.source(settings.data), settings.prompt)
+    values, described = free_values(lab, heads, settings)
+    lab.used.setdefault("prompt", lambda: [] if heads else [{"task": "prompt", "tokens": prompt}])
+    for result in _both(lab, prompt, heads, values, sampling, from_last=settings.positions == "last"):
+        result.settings = {"prompt": settings.prompt, **described, **sampling.model_dump()}
+        yield result
+
+
+def patch(lab: Lab, heads: Sequence[Head], source: str, base: str, sampling: Sampling) -> Iterator[Patching]:
+    """Write the heads' outputs at the source's last token over the base's last token and every new one."""
+    ours, theirs = (
+        prompt_tokens(lab.source("builtin"), base),
+        prompt_tokens(lab.source("builtin"), source, "source prompt"),
+    )
+    lab.used["patch"] = lambda: [{"tokens": ours, "source": theirs}]
+    described = {"prompt": base, "source_prompt": source, "method": "patching", **sampling.model_dump()}
+    for result in _both(lab, ours, heads, last_outputs(lab.model, [theirs]), sampling, from_last=True):
+        yield Patching(**vars(result.copy(settings=described)), source_tokens=theirs)
+
+
+def _both(
+    lab: Lab, prompt: list[int], heads: Sequence[Head], values: Tensor, sampling: Sampling, *, from_last: bool
+) -> Iterator[Generation]:
+    """Each continuation ends at its end-of-text token, or at the end of the model's context."""
+    model, tokenizer = lab.model, lab.model.tokenizer
     sets = [[], heads] if heads else [[]]
     steps = min(sampling.max_tokens, model.context - len(prompt) + 1)
-    stream = decode(
-        model, [prompt] * len(sets), sets, Replacement(values), steps, sampling.temperature, sampling.seed
-    )
+    how: dict[str, Any] = {"from_last": from_last, "temperature": sampling.temperature, "seed": sampling.seed}
     new: list[list[int]] = [[] for _ in sets]
     candidates: list[Candidate] = []
-    for step, (logits, chosen) in enumerate(stream, 1):
-        finite(logits.sum(-1).cpu().numpy())
+    for step, (logits, chosen) in enumerate(decode(model, [prompt] * len(sets), sets, values, steps, **how), 1):
+        finite(logits.amax(-1).cpu().numpy())
         candidates = candidates or _candidates(tokenizer, logits.softmax(-1))
         for tokens, token in zip(new, chosen.tolist(), strict=True):
             if not tokenizer.ends.intersection(tokens[-1:]):
@@ -56,16 +84,8 @@ def generate(lab: Lab, heads: Sequence[Head], settings: Settings, sampling: Samp
         both = [Continuation(tokenizer.decode(tokens, finished=finished), list(tokens)) for tokens in new]
         difference = next((i for i, (a, b) in enumerate(zip(new[0], new[-1], strict=False)) if a != b), None)
         lab.on_progress(Progress("generating", step, steps))
-        yield Generation(
-            heads=[str(head) for head in heads],
-            prompt_tokens=prompt,
-            intact=both[0],
-            ablated=both[-1],
-            first_difference=difference,
-            shared_text=tokenizer.decode(new[0][:difference], finished=False),
-            next_token=candidates,
-            settings={"prompt": settings.prompt, **described, **sampling.model_dump()},
-        )
+        shared = tokenizer.decode(new[0][:difference], finished=False)
+        yield Generation([str(head) for head in heads], prompt, both[0], both[-1], difference, shared, candidates)
         if finished:
             return
 

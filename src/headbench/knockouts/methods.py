@@ -6,6 +6,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+from headbench.catalogue import POOLED
 from headbench.engine.forward import head_outputs, layers
 from headbench.engine.model import Model, Prompts
 from headbench.errors import HeadbenchError
@@ -15,7 +16,6 @@ from headbench.tasks.source import Source, random
 from headbench.tasks.task import Task
 
 MEAN_PASSAGES = 32
-POOLED = ("mean", "task-mean", "zero")  # one value for every position, so they apply to any text
 
 
 def mean_prompts(source: Source) -> list[list[int]]:
@@ -26,8 +26,7 @@ def mean_prompts(source: Source) -> list[list[int]]:
 def refuse_free_prompt(method: str) -> None:
     if method not in POOLED:
         raise HeadbenchError(
-            f"{method} has no meaning for a free prompt, which has no reference prompts; "
-            "use mean, task-mean or zero"
+            f"{method} has no meaning for a free prompt, which has no reference prompts; use mean, task-mean or zero"
         )
 
 
@@ -37,25 +36,25 @@ class Method:
     def __init__(
         self, name: str, model: Model, source: Source, task: Task, store: Store, on_progress: OnProgress
     ) -> None:
-        if task.name == "prompt":
+        if task.name == "prompt" and not task.answers:
             refuse_free_prompt(name)
-        if name not in POOLED and len(task.rows) < 2:
-            raise HeadbenchError(
-                f"{name} needs at least two prompts; raise n, or use mean, task-mean or zero"
-            )
+        references = [row.reference for row in task.rows if row.reference]
+        if name not in POOLED and not references and len(task.rows) < 2:
+            raise HeadbenchError(f"{name} needs at least two prompts; raise n, or use mean, task-mean or zero")
         self.name = name
         self._model = model
         self._store = store
         self._on_progress = on_progress
         self._shared: Tensor | None = None
-        self.prompts: Prompts = (
-            []
-            if name == "zero"
-            else mean_prompts(source)
-            if name == "mean"
-            else [r.tokens for r in task.rows]
-        )
-        """The prompts from which the values come."""
+        self.prompts: Prompts = []
+        """The prompts from which the values come. Under `resample`, each row takes the one at its index."""
+        if name == "mean":
+            self.prompts = mean_prompts(source)
+        elif name not in POOLED and references:
+            self.prompts = references
+        elif name != "zero":
+            own = [row.tokens[:-1] if task.answers else row.tokens for row in task.rows]
+            self.prompts = [*own[1:], own[0]] if name == "resample" else own
 
     @cached_property
     def key(self) -> str:
@@ -70,7 +69,7 @@ class Method:
         model = self._model
         positions = torch.arange(length, device=model.device)
         if self.name == "resample":
-            tokens, lengths = model.pad([self.prompts[(row + 1) % len(self.prompts)] for row in rows])
+            tokens, lengths = model.pad([self.prompts[row] for row in rows])
             return head_outputs(model, tokens, positions.minimum(lengths[:, None] - 1))
         if self._shared is None:
             self._shared = self._compute()
@@ -98,7 +97,7 @@ class Method:
             return self._model.tensor(stored)
         tokens, lengths = self._model.pad(prompts)
         real = (torch.arange(tokens.shape[1], device=tokens.device) < lengths[:, None])[..., None, None]
-        sums = torch.stack([(outputs.float() * real).sum(0) for _, outputs in layers(self._model, tokens)])
+        sums = torch.stack([(layer.outputs.float() * real).sum(0) for layer in layers(self._model, tokens)])
         if self.name not in POOLED:
             return torch.nn.functional.pad(sums, (0, 0, 0, 0, 0, longest - tokens.shape[1]))
         sums = sums.sum(1, keepdim=True)

@@ -1,11 +1,14 @@
 """A number for every head. Each score is one small file, and one line here."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
-from headbench.errors import unknown
+from headbench.analyses import Backup, Backups
+from headbench.catalogue import SCORES
+from headbench.errors import HeadbenchError, choose
+from headbench.heads import Head
 from headbench.knockouts.lab import Lab
 from headbench.results import Score
-from headbench.scores import copying, effect, induction
+from headbench.scores import backup, copying, effect, function_vector, induction, matching
 from headbench.scores.sampling import Sampler, refine
 from headbench.settings import Settings
 
@@ -13,11 +16,38 @@ SAMPLERS: dict[str, Callable[[Lab, Settings], Sampler]] = {
     "induction": induction.induction,
     "token": copying.token,
     "concept": copying.concept,
+    "concept-first": copying.concept_first,
+    "token-second": copying.token_second,
+    "next-token": matching.next_token,
+    "last-token": matching.last_token,
+    "fv": function_vector.fv,
     "effect": effect.effect,
+}
+GIVEN_A_SET: dict[str, Callable[[Lab, Settings, Sequence[Head]], Sampler]] = {
+    "given": effect.effect,
+    "backup": backup.backup,
 }
 
 
-def score(lab: Lab, name: str, settings: Settings) -> Iterator[Score]:
-    if name not in SAMPLERS:
-        raise unknown("score", name, SAMPLERS)
-    return refine(lab, name, SAMPLERS[name](lab, settings))
+def score(lab: Lab, name: str, settings: Settings, heads: Sequence[Head] = ()) -> Iterator[Score]:
+    name = choose("score", name, SCORES)
+    if name in SAMPLERS:
+        return refine(lab, name, SAMPLERS[name](lab, settings))
+    if not 0 < len(heads) < len(lab.model.shape.all()):
+        raise HeadbenchError(f"the {name} score is for when a set is out; knock out some heads, but not all")
+    return refine(lab, name, GIVEN_A_SET[name](lab, settings, heads))
+
+
+def backups(lab: Lab, heads: Sequence[Head], settings: Settings) -> Iterator[Backups]:
+    """Every head outside the set, by its backup score. The same runs give each one's effect given the set."""
+
+    def ranked(by: Score, given: Score | None) -> Backups:
+        ranking = [
+            Backup(str(h), by.at(h).value, by.at(h).stderr, given.at(h) if given else None) for h in by.ranking()
+        ]
+        return Backups([str(head) for head in heads], ranking, by.n, settings=by.settings)
+
+    for by in score(lab, "backup", settings, heads):
+        yield ranked(by, None)
+    *_, given = score(lab, "given", settings, heads)
+    yield ranked(by, given)

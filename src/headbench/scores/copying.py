@@ -10,12 +10,13 @@ tokens raises the probability of the next token. One that copies concepts raises
 from dataclasses import asdict, dataclass
 from functools import lru_cache
 
-from headbench.engine.forward import head_outputs
+from headbench.catalogue import FULL_SAMPLE
 from headbench.engine.patching import patch_each_head, prompts_per_sweep
+from headbench.knockouts.generation import last_outputs
 from headbench.knockouts.lab import Lab
 from headbench.results import Array
 from headbench.scores.sampling import Sampler, runs_of
-from headbench.settings import FULL_SAMPLE, Settings
+from headbench.settings import Settings
 from headbench.tasks.source import Source, random
 
 HALF = 30
@@ -39,6 +40,16 @@ def concept(lab: Lab, settings: Settings) -> Sampler:
     return _copying(lab, settings, "concept", concepts=True, lag=1)
 
 
+def concept_first(lab: Lab, settings: Settings) -> Sampler:
+    """A control of Appendix A. With a concept for c: the rise in P(c₁), which either route can bring."""
+    return _copying(lab, settings, "concept-first", concepts=True, lag=0)
+
+
+def token_second(lab: Lab, settings: Settings) -> Sampler:
+    """A control of Appendix A. With random tokens for c: the rise in P(c₂), from copying lists of tokens."""
+    return _copying(lab, settings, "token-second", concepts=False, lag=1)
+
+
 def span(source: Source, seed: int, index: int, *, concepts: bool) -> list[int]:
     """The c of prompt `index`. Lengths take turns, and no concept returns until all its length have come."""
     turn, which = divmod(index, len(LENGTHS))
@@ -48,9 +59,15 @@ def span(source: Source, seed: int, index: int, *, concepts: bool) -> list[int]:
     return pool[_order(seed, which, len(pool))[turn % len(pool)]]
 
 
-def distinct_concepts(source: Source, n: int) -> int:
-    shares = ((length, len(range(which, n, len(LENGTHS)))) for which, length in enumerate(LENGTHS))
-    return sum(min(share, len(source.concepts(length))) for length, share in shares if share)
+def span_data(source: Source, seed: int, n: int, *, concepts: bool) -> tuple[object, dict[str, object]]:
+    """The cache key and the description of `n` prompts built around spans."""
+    corpus = source.corpus
+    key = corpus.span_key(seed, concepts=concepts)
+    described: dict[str, object] = {"seed": seed, "data": corpus.source("text", *["concepts"] * concepts)}
+    shares = {length: len(range(which, n, len(LENGTHS))) for which, length in enumerate(LENGTHS[:n])}
+    if concepts and (distinct := sum(min(k, len(source.concepts(m))) for m, k in shares.items())) < n:
+        described["distinct_concepts"] = distinct
+    return key, described
 
 
 @lru_cache(16)
@@ -72,14 +89,11 @@ def _copying(lab: Lab, settings: Settings, name: str, *, concepts: bool, lag: in
 
     def measure(indices: range) -> Array:
         pairs = [pair(index) for index in indices]
-        clean, lengths = model.pad([p.tokens[: len(p.tokens) - lag] for p in pairs])
-        patches = head_outputs(model, clean, lengths[:, None] - 1)[:, :, 0]
+        patches = last_outputs(model, [p.tokens[: len(p.tokens) - lag] for p in pairs])[:, :, 0]
         rise = patch_each_head(model, [p.corrupt for p in pairs], patches, [p.target for p in pairs], lag)
         return rise.cpu().numpy()
 
     lab.used[f"{name} {settings.seed} {n}"] = lambda: ({"score": name, **asdict(pair(i))} for i in range(n))
-    described: dict[str, object] = {"seed": settings.seed, "data": source.corpus.source}
-    if concepts and (distinct := distinct_concepts(source, n)) < n:
-        described["distinct_concepts"] = distinct
+    key, described = span_data(source, settings.seed, n, concepts=concepts)
     batch = min(prompts_per_sweep(model, lag), model.budget // 200)
-    return Sampler(n, [settings.seed, source.corpus.digest], described, runs_of(max(1, batch)), measure)
+    return Sampler(n, key, described, runs_of(batch), measure)

@@ -1,7 +1,11 @@
 """The effect score: what the task loses without each head. It under-rates heads that back each other up."""
 
+from collections.abc import Callable, Sequence
+
 import numpy as np
 
+from headbench.heads import Head, spell
+from headbench.knockouts.evaluator import Evaluator, HeadSet
 from headbench.knockouts.lab import Lab
 from headbench.progress import Progress
 from headbench.results import Array
@@ -9,18 +13,26 @@ from headbench.scores.sampling import Sampler
 from headbench.settings import Settings
 
 
-def effect(lab: Lab, settings: Settings) -> Sampler:
-    """Each head's single-knockout effect on the task."""
-    evaluator, shape = lab.evaluator(settings), lab.model.shape
-    singles = [frozenset([head]) for head in shape.all()]
-    n = len(evaluator.task.rows)
+def effect(lab: Lab, settings: Settings, heads: Sequence[Head] = ()) -> Sampler:
+    """The damage that each head adds when it is knocked out on top of `heads`."""
+    evaluator, shape, out = lab.evaluator(settings), lab.model.shape, frozenset(heads)
+    sets = [out | {head} for head in shape.all()]
 
     def measure(rows: range) -> Array:
-        evaluator.measure_rows(singles, rows, Progress("effect", rows.start, n))
-        effects = [evaluator.effects(single)[rows.start : rows.stop] for single in singles]
-        return np.stack(effects, 1).reshape(len(rows), *shape)
+        if missing := evaluator.missing([out, *sets], rows):
+            evaluator.run(missing, rows, Progress("given" if out else "effect", rows.start, evaluator.n))
+        part = slice(rows.start, rows.stop)
+        sign = -1 if evaluator.higher_is_better else 1
+        added = np.stack([evaluator.values(s)[part] for s in sets], 1) - evaluator.values(out)[part, None]
+        return (sign * added).reshape(len(rows), *shape)
 
-    # n stays out of the key, so a larger sample carries on from a smaller unless the method's values change.
-    task = {name: value for name, value in evaluator.settings.items() if name != "n"}
-    key = [task, evaluator.method.key, lab.source(settings.data).corpus.digest]
-    return Sampler(n, key, evaluator.settings, evaluator.batches, measure)
+    return on_task(evaluator, measure, out)
+
+
+def on_task(evaluator: Evaluator, measure: Callable[[range], Array], out: HeadSet) -> Sampler:
+    task, method = evaluator.task, evaluator.method
+    # n is not in the key, so a larger sample carries on from a smaller unless the method's values change.
+    key = [task.name, task.key, method.key, evaluator.metric, evaluator.positions, sorted(out)]
+    described = evaluator.settings | ({"set": spell(sorted(out))} if out else {})
+    variants = len(evaluator.model.shape.all())
+    return Sampler(evaluator.n, key, described, lambda rows: evaluator.batches(rows, variants), measure, out)

@@ -18,8 +18,8 @@ def induction(lab: Lab, settings: Settings) -> Sampler:
     def measure(indices: range) -> Array:
         tokens, _ = model.pad([repeated_tokens(source, settings.seed, index) for index in indices])
         scores = [
-            attention.pattern().diagonal(1 - PERIOD, -2, -1)[..., -PERIOD:].mean(-1)  # [prompt, head]
-            for attention, _ in layers(model, tokens)
+            layer.attention.pattern().diagonal(1 - PERIOD, -2, -1)[..., -PERIOD:].mean(-1)  # [prompt, head]
+            for layer in layers(model, tokens)
         ]
         return torch.stack(scores, 1).cpu().numpy()
 
@@ -27,5 +27,9 @@ def induction(lab: Lab, settings: Settings) -> Sampler:
         {"score": "induction", "tokens": repeated_tokens(source, settings.seed, index)} for index in range(n)
     )
     return Sampler(
-        n, settings.seed, {"seed": settings.seed}, runs_of(max(1, model.budget // (4 * PERIOD))), measure
+        n,
+        settings.seed,
+        {"seed": settings.seed, "data": "none"},
+        runs_of(model.budget // (4 * PERIOD)),
+        measure,
     )

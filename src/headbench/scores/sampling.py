@@ -2,14 +2,17 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
+from headbench.heads import Head
 from headbench.knockouts.evaluator import finite
 from headbench.knockouts.lab import Lab
 from headbench.progress import Progress
 from headbench.results import Array, Score
+from headbench.tally import Tally
 
 
 @dataclass(frozen=True)
@@ -23,39 +26,34 @@ class Sampler:
     batches: Callable[[range], Iterable[range]]
     measure: Callable[[range], Array]
     """Every head's value on some prompts, [prompt, layer, head]."""
+    unscored: frozenset[Head] = frozenset()
 
 
 def runs_of(size: int) -> Callable[[range], Iterable[range]]:
+    size = max(1, size)
     return lambda prompts: (prompts[start : start + size] for start in range(0, len(prompts), size))
 
 
 def refine(lab: Lab, name: str, sampler: Sampler) -> Iterator[Score]:
     """The score over ever more prompts. Each prompt's values are stored, so a smaller n is exact too."""
-    key = [name, sampler.key]
+    key, team = [name, sampler.key], lab.model.team
     samples = np.empty((sampler.n, *lab.model.shape), np.float32)
-    total, squares = np.zeros((2, *lab.model.shape))
-    done = 0
+    tally = Tally(name, lab.model.shape, sampler.settings, sampler.unscored)
 
     def add(values: Array) -> Score:
-        nonlocal done, total, squares
-        samples[done : done + len(values)] = values
-        done += len(values)
-        total = total + values.sum(0, dtype=np.float64)
-        squares = squares + np.square(values, dtype=np.float64).sum(0)
-        variance = np.maximum(squares - total**2 / done, 0) / (done - 1 if done > 1 else np.nan)
-        return Score(
-            name, total / done, np.sqrt(variance / done), done, settings=sampler.settings | {"n": done}
-        )
+        samples[tally.n : tally.n + len(values)] = values
+        return tally.add(values)
 
-    while done < sampler.n:
+    while tally.n < sampler.n:
         # Looked up each time round, since another job may have carried this score further.
-        stored = lab.store.get(key)
-        if stored is not None and len(stored) > done:
-            yield add(stored[done : sampler.n])
+        stored = lab.store.get(key) if team.rank == 0 else None
+        known = team.gather(None if stored is None else stored[tally.n : sampler.n])[0]
+        if known is not None and len(known):
+            yield add(known)
             continue
-        lab.on_progress(Progress(name, done, sampler.n))
-        batch = next(iter(sampler.batches(range(done, sampler.n))))
-        score = add(finite(sampler.measure(batch)))
-        if (stored := lab.store.get(key)) is None or len(stored) < done:
-            lab.store.put(key, samples[:done])
+        lab.on_progress(Progress(name, tally.n, sampler.n))
+        batches = islice(sampler.batches(range(tally.n, sampler.n)), team.size)
+        score = add(finite(np.concatenate([values for _, values in team.map(sampler.measure, batches)])))
+        if (stored := lab.store.get(key)) is None or len(stored) < tally.n:
+            lab.store.put(key, samples[: tally.n])
         yield score

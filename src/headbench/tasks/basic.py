@@ -12,9 +12,7 @@ PERIOD = 50
 def repeated_tokens(source: Source, seed: int, index: int) -> list[int]:
     """BOS, 50 tokens drawn uniformly from the vocabulary, and the same 50 again."""
     if source.context <= 2 * PERIOD:
-        raise HeadbenchError(
-            f"induction prompts have {2 * PERIOD + 1} tokens; this model reads {source.context}"
-        )
+        raise HeadbenchError(f"induction prompts have {2 * PERIOD + 1} tokens; this model reads {source.context}")
     copy = random(seed, "induction", index).choice(source.tokenizer.ordinary, PERIOD).tolist()
     return [source.tokenizer.bos, *copy, *copy]
 
@@ -22,15 +20,25 @@ def repeated_tokens(source: Source, seed: int, index: int) -> list[int]:
 def induction(source: Source, settings: Settings) -> Task:
     """Predict the whole second copy, its unpredictable first token included."""
     indices = range(settings.n or PROMPTS)
-    return Task("induction", [Row(repeated_tokens(source, settings.seed, i), 1 + PERIOD) for i in indices])
+    return Task(
+        "induction",
+        [Row(repeated_tokens(source, settings.seed, i), 1 + PERIOD) for i in indices],
+        settings.seed,
+    )
 
 
 def text(source: Source, settings: Settings) -> Task:
     """Predict the start of ordinary passages. None is used twice, which would understate the error."""
     passages = source.texts(settings.n or PROMPTS, random(settings.seed, "text"))
-    return Task("text", [Row(tokens, 1) for tokens in passages])
+    return Task(
+        "text",
+        [Row(tokens, 1) for tokens in passages],
+        [settings.seed, source.corpus.text_digest],
+        parts=("text",),
+    )
 
 
 def prompt(source: Source, settings: Settings) -> Task:
     """Predict each token of the user's prompt."""
-    return Task("prompt", [Row(prompt_tokens(source, settings.prompt), 1)])
+    row = Row(prompt_tokens(source, settings.prompt), 1)
+    return Task("prompt", [row], row.tokens, details={"prompt": settings.prompt})

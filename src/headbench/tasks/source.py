@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from headbench.corpus import Corpus
+from headbench.corpora import Corpus
 from headbench.engine.model import Model
 from headbench.errors import HeadbenchError
 
@@ -32,8 +32,6 @@ class Source:
 
     def texts(self, n: int, rng: np.random.Generator) -> list[list[int]]:
         """BOS and the start of each of `n` different passages, or of all if there are fewer."""
-        if not self.corpus.passages:
-            raise HeadbenchError(f"the data ({self.corpus.source}) has no passages of text")
         length = min(PASSAGE_TOKENS, self.context - 1)
         order = rng.permutation(len(self.corpus.passages))[:n].tolist()
         return [[self.tokenizer.bos, *self.passage(index)[:length]] for index in order]
@@ -43,13 +41,13 @@ class Source:
         for index in rng.permutation(len(self.corpus.passages)).tolist():
             if len(tokens := self.passage(index)) >= count:
                 return [tokens[position] for position in rng.permutation(len(tokens))[:count]]
-        raise HeadbenchError(f"the data ({self.corpus.source}) has no passage of {count} tokens or more")
+        raise HeadbenchError(f"the data ({self.corpus.source('text')}) has no passage of {count} tokens or more")
 
     def concepts(self, length: int) -> list[list[int]]:
         """The concepts that are `length` tokens long."""
         if not self._concepts[length]:
             raise HeadbenchError(
-                f"the data ({self.corpus.source}) has no concept of {length} tokens; "
+                f"the data ({self.corpus.source('concepts')}) has no concept of {length} tokens; "
                 "the copying scores need some of each length from 2 to 5"
             )
         return self._concepts[length]
@@ -57,6 +55,6 @@ class Source:
     @cached_property
     def _concepts(self) -> dict[int, list[list[int]]]:
         by_length = defaultdict(list)
-        for tokens in self.tokenizer.after_space(self.corpus.concepts) if self.corpus.concepts else []:
+        for tokens in self.tokenizer.after_space(self.corpus.concepts):
             by_length[len(tokens)].append(tokens)
         return by_length

@@ -2,74 +2,82 @@
 
 from enum import IntEnum, auto
 
+from headbench.catalogue import FULL_SAMPLE, GIVEN_A_SET, ON_THE_TASK, PAPER_SAMPLE, SCORES
 from headbench.results import Score
-from headbench.session import ROUTES
-from headbench.settings import FULL_SAMPLE
 from headbench.tui.desk import Desk
 from headbench.tui.slots import Slots
 from headbench.tui.tabs import TABS
 from headbench.worker.messages import Call
 
-BACKGROUND = ("induction", "token", "concept", "effect")  # measured whether they are shown or not
 _QUICK = ("induction", "token", "concept")
+_BACKGROUND = (*_QUICK, "effect")  # measured whether they are shown or not
 _ROUGH_SAMPLE = 64
 
 
 class Urgency(IntEnum):
     TOKENS = auto()
     FIRST_COLOURS = auto()
+    GLANCE = auto()  # a tab that takes one pass over the prompt
     GENERATION = auto()
     TAB = auto()
-    PRESET = auto()
     FIRST_LOOK = auto()
+    PRESET = auto()
     ROUGH = auto()
     REFINEMENT = auto()
 
 
-def shown_scores(desk: Desk) -> tuple[str, ...]:
-    return ("token", "concept") if desk.session.score == ROUTES else (desk.session.score,)
-
-
 def known_scores(desk: Desk, slots: Slots) -> dict[str, Score]:
-    """The scores that fit the current settings, those on show first."""
-    names = dict.fromkeys([*shown_scores(desk), *BACKGROUND])
-    return {name: score for name in names if (score := slots[name].current) is not None}
+    """The scores that fit the current settings, those on show first. Of two, the one on more prompts."""
+    session, carried = desk.session, desk.session.carried()
+    known = {}
+    for name in dict.fromkeys([*desk.shown, *SCORES]):
+        cached = slots.cached.get(name) if session.data == "builtin" else None
+        if cached and cached.settings["seed"] != session.seed:
+            cached = None
+        if found := [score for score in (slots[name].current, cached, carried.get(name)) if score]:
+            known[name] = max(found, key=lambda score: score.n)
+    return known
 
 
-def request(desk: Desk, slots: Slots, *, background: bool = True) -> None:
-    session, shown = desk.session, shown_scores(desk)
-    sampling = session.generation
-    slots.want("tokens", Call("tokenize", (session.prompt,)), Urgency.TOKENS)
-    generation = {
-        "max_tokens": sampling.max_tokens,
-        "temperature": sampling.temperature,
-        "sampling_seed": sampling.seed,
-    }
-    call = Call("generate", (), {"heads": session.heads, **generation, **session.options})
-    slots.want("generation", call, Urgency.GENERATION)
-
-    for name, tab in TABS.items():
-        wanted = tab.call(desk)
-        if name == "Report":
-            slots.want(name, slots[name].call, Urgency.PRESET)
+def request_scores(desk: Desk, slots: Slots) -> None:
+    session = desk.session
+    for name in SCORES:
+        if name in ON_THE_TASK:
+            call = Call("score", (name, session.heads * (name in GIVEN_A_SET)), desk.task_options)
         else:
-            slots.want(
-                name, wanted if isinstance(wanted, Call) else None, Urgency.TAB if name == desk.tab else None
+            call = Call(
+                "score",
+                (name,),
+                {"n": PAPER_SAMPLE.get(name, FULL_SAMPLE), "seed": session.seed, "data": session.data},
             )
-
-    for name in BACKGROUND:
-        if name == "effect":
-            call = Call("score", (name,), desk.task_options)
-        else:
-            call = Call("score", (name,), {"n": FULL_SAMPLE, "seed": session.seed, "data": session.data})
         done = slots[name].current.n if slots[name].current and slots[name].call == call else 0
-        urgency = _urgency(name, done, name in shown)
-        slots.want(name, call, urgency if background or name in shown else None)
+        slots.want(name, call, _urgency(name, done, shown=name in desk.shown))
 
 
-def _urgency(name: str, done: int, shown: bool) -> Urgency:
-    if not done and name in _QUICK:
-        return Urgency.FIRST_COLOURS if shown else Urgency.FIRST_LOOK
+def request_the_rest(desk: Desk, slots: Slots) -> None:
+    session = desk.session
+    slots.want("tokens", Call("tokenize", (session.prompt,)), Urgency.TOKENS)
+    slots.want(
+        "generation",
+        Call("generate", (), {"heads": session.heads, **desk.sampling, **session.options}),
+        Urgency.GENERATION,
+    )
+    for name, tab in TABS.items():
+        urgency: Urgency | None = None
+        if name == "Report":
+            urgency = Urgency.PRESET
+        elif name == desk.tab:
+            urgency = Urgency.GLANCE if tab.by_token or name == "Patch" else Urgency.TAB
+        if urgency or name == "Compare":  # whose joint effect the list of knockouts shows
+            wanted = tab.call(desk)
+            slots.want(name, wanted if isinstance(wanted, Call) else None, urgency or Urgency.FIRST_LOOK)
+        else:
+            slots.want(name, slots[name].call, None)
+
+
+def _urgency(name: str, done: int, *, shown: bool) -> Urgency | None:
     if name not in _QUICK:
-        return Urgency.FIRST_LOOK if shown else Urgency.REFINEMENT
+        return Urgency.FIRST_LOOK if shown else Urgency.REFINEMENT if name in _BACKGROUND else None
+    if not done:
+        return Urgency.FIRST_COLOURS if shown else Urgency.FIRST_LOOK
     return Urgency.ROUGH if done < _ROUGH_SAMPLE else Urgency.REFINEMENT

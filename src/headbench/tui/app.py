@@ -6,16 +6,19 @@ from functools import partial
 from textual.app import SystemCommand
 from textual.screen import Screen
 
+from headbench.catalogue import METHODS
 from headbench.results import ModelInfo
-from headbench.settings import METHODS, Options
+from headbench.settings import Options
 from headbench.tui import keys
 from headbench.tui.desk import Desk
 from headbench.tui.dialogs import Page
-from headbench.tui.file_actions import FileActions
+from headbench.tui.export_actions import SNIPPET, ExportActions
 from headbench.tui.layout import PANES
-from headbench.tui.set_actions import VIEWS, SetActions, after
+from headbench.tui.recovery_actions import RecoveryActions
+from headbench.tui.set_actions import VIEWS, after
 from headbench.tui.setting_actions import SettingActions
 from headbench.tui.slots import MODEL
+from headbench.tui.tab_actions import TabActions
 from headbench.worker.client import Worker
 
 
@@ -23,7 +26,7 @@ class MainScreen(Screen[None], inherit_bindings=False):
     """Leaves tab to the bench, which also reaches the panes that are hidden."""
 
 
-class HeadbenchApp(SetActions, SettingActions, FileActions):
+class HeadbenchApp(TabActions, SettingActions, ExportActions, RecoveryActions):
     TITLE = "headbench"
     CSS_PATH = "bench.tcss"
     BINDINGS = keys.bindings()
@@ -50,11 +53,13 @@ class HeadbenchApp(SetActions, SettingActions, FileActions):
         return MainScreen(id="_default")
 
     def answered(self, name: str) -> None:
-        slot = self.slots[name]
-        if name == MODEL:
-            self.model_answered()
-        elif name == "Report" and slot.finished and slot.result and not slot.error:
-            self.take_preset_sets(slot.result)
+        reactions = {
+            MODEL: self.model_answered,
+            "Report": self.preset_answered,
+            SNIPPET: self.snippet_answered,
+        }
+        if name in reactions:
+            reactions[name]()
 
     def action_pane(self, name: str) -> None:
         self.go_to(name)
@@ -77,12 +82,12 @@ class HeadbenchApp(SetActions, SettingActions, FileActions):
     def get_system_commands(self, screen: Screen[object]) -> Iterable[SystemCommand]:
         for key in keys.ACTIONS:
             yield SystemCommand(
-                key.about, f"key: {key.keys}".replace("[", r"\["), partial(self.run_action, key.action)
+                key.about,
+                key.keys and f"key: {key.keys}".replace("[", r"\["),
+                partial(self.run_action, key.action),
             )
         for name, about in VIEWS.items():
-            yield SystemCommand(f"Score: {name}", about, partial(self.show_score, name))
+            yield SystemCommand(f"Score: {name}", about, partial(self.action_show_score, name))
         for name, about in METHODS.items():
-            yield SystemCommand(
-                f"Method: {name}", f"a head's output becomes {about}", partial(self.edit, method=name)
-            )
+            yield SystemCommand(f"Method: {name}", f"a head's output becomes {about}", partial(self.edit, method=name))
         yield SystemCommand("Theme", "Choose a light or a dark theme", self.action_change_theme)

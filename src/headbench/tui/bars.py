@@ -33,19 +33,11 @@ class StatusBar(Pane):
 
 class HintBar(Pane):
     def lines(self, width: int, height: int) -> Iterator[Text]:
-        own = getattr(self.screen.focused, "HINTS", "").split("  ")
-        always = [] if own[0].startswith("esc") else ["? help", "q quit"]
-        extra = (
-            ["/ type heads", "3 prompt", "5 results", "u undo", "o open"] if own[0] == "space toggle" else []
-        )
-        hints = [*own, *extra]
+        hints = [hint for hint in getattr(self.screen.focused, "hints", "").split("  ") if hint]
+        always = [] if self.bench.focus_name == "prompt" else ["? help", "q quit"]
         while hints and len("  ".join([*hints, *always])) > width - 2:
             hints.pop()
         line = Text()
-        for hint in [*hints, *always]:
-            words = hint.split(" ")
-            keys = 2 if hint.startswith(("[ ]", ", .")) else 1
-            line.append(f" {' '.join(words[:keys])}", f"bold {POSITIVE}").append(
-                f" {' '.join(words[keys:])} "
-            )
+        for key, _, meaning in (hint.partition(" ") for hint in [*hints, *always]):
+            line.append(f" {key}", f"bold {POSITIVE}").append(f" {meaning} ")
         yield line

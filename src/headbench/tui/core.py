@@ -14,6 +14,7 @@ from textual.message import Message
 from headbench.display.text import GLYPHS, visible
 from headbench.errors import HeadbenchError
 from headbench.heads import Head, Shape
+from headbench.model_names import same_model
 from headbench.session import Session
 from headbench.tui import agenda
 from headbench.tui.bars import HintBar, StatusBar
@@ -26,7 +27,6 @@ from headbench.tui.pane import Part
 from headbench.tui.prompt import Editor, PromptPane
 from headbench.tui.results import ResultsPane
 from headbench.tui.slots import MODEL, Slots
-from headbench.tui.tabs import TABS
 from headbench.worker.client import Worker
 
 
@@ -36,9 +36,7 @@ class _NoControlCodes(LineFilter):
     _table = dict.fromkeys(GLYPHS)
 
     def apply(self, segments: list[Segment], background: Color) -> list[Segment]:
-        return [
-            s if s.text.isprintable() else s._replace(text=s.text.translate(self._table)) for s in segments
-        ]
+        return [s if s.text.isprintable() else s._replace(text=s.text.translate(self._table)) for s in segments]
 
 
 class Answered(Message):
@@ -80,7 +78,7 @@ class Core(App[None]):
         self.theme_changed_signal.subscribe(self, lambda _: self.draw())
         self.panes["grid"].focus()
         self._listen()
-        self.draw()
+        self.follow()
 
     def on_unmount(self) -> None:
         self.slots.worker.close()
@@ -89,8 +87,10 @@ class Core(App[None]):
         """Carry on with another process, and so perhaps another model."""
         self.slots.worker.close()
         self.slots, self.ready, self.blocked, self.desk.info = Slots(worker), False, None, None
+        self.desk.preset = self.desk.among = None
+        self.desk.cursor = Head(0, 0)
         self._listen()
-        self.draw()
+        self.follow()
 
     def _listen(self) -> None:
         self.slots.worker.listen(lambda: self.post_message(Answered()))
@@ -107,9 +107,23 @@ class Core(App[None]):
 
     def follow(self, panes: Iterable[str] = PANES) -> None:
         """Ask for the jobs that the state now calls for, and redraw."""
-        if self.ready and not self.slots[MODEL].error:
-            agenda.request(self.desk, self.slots)
+        desk, slots = self.desk, self.slots
+        running = self.ready and not slots[MODEL].error
+        if running:
+            agenda.request_scores(desk, slots)
+        desk.scores = agenda.known_scores(desk, slots)
+        if not self.ready and (desk.info or not same_model(desk.session.model, slots.worker.spec.model)):
+            desk.scores = {}  # what the session carries is another model's
+        if tokens := slots["tokens"].current:
+            desk.prompt_length = len(tokens.tokens)
+            desk.tokens_back = min(desk.tokens_back, desk.prompt_length - 1)
+        if running:
+            agenda.request_the_rest(desk, slots)
+        self.changed()
         self.draw(panes)
+
+    def changed(self) -> None:
+        """React to what may be a change in the session."""
 
     def on_answered(self) -> None:
         changed = {name for event in self.slots.worker.collect() if (name := self.slots.absorb(event))}
@@ -120,7 +134,7 @@ class Core(App[None]):
         elif changed <= {"generation"}:
             self.draw(changed)
         else:
-            self.follow(PANES if changed & {MODEL, "tokens", *TABS} else ["grid", "knockouts", "generation"])
+            self.follow()
 
     def answered(self, name: str) -> None:
         """React to news of one job."""
@@ -160,21 +174,17 @@ class Core(App[None]):
         if not self.is_running or not self.panes["prompt"].children:
             return
         self._arrange()
-        for part in (self._status, *(self.panes[name] for name in panes)):
+        for part in (self._status, self._hints, *(self.panes[name] for name in panes)):
             part.draw()
 
     def go_to(self, name: str) -> None:
         self.focus_name = name
         self._arrange()
-        self.panes[name].screen.set_focus(
-            self.panes[name].query_one(Editor) if name == "prompt" else self.panes[name]
-        )
+        self.panes[name].screen.set_focus(self.panes[name].query_one(Editor) if name == "prompt" else self.panes[name])
 
     def on_descendant_focus(self) -> None:
         focused = self._table.screen.focused
-        if name := next(
-            (n for n, pane in self.panes.items() if focused and pane in focused.ancestors_with_self), None
-        ):
+        if name := next((n for n, pane in self.panes.items() if focused and pane in focused.ancestors_with_self), None):
             self.focus_name = name
         self._hints.draw()
 
@@ -183,14 +193,15 @@ class Core(App[None]):
 
     def _arrange(self) -> None:
         desk, (width, height) = self.desk, self.size
-        prompt_lines = sum(len(line) // 36 + 1 for line in desk.session.prompt[:2000].split("\n"))
+        each = max(20, self.panes["prompt"].content_size.width - 2)
+        prompt_lines = sum(len(line) // each + 1 for line in desk.session.prompt[:2000].split("\n"))
         arrangement = arrange(
             width,
             height - 2,
-            desk.info.shape if desk.info else desk.session.shape or Shape(12, 12),
+            desk.known_shape or desk.session.shape or Shape(12, 12),
             self.focus_name,
             zoom=self.zoomed,
-            prompt_lines=prompt_lines * (3 if desk.boundaries else 1),
+            prompt_lines=prompt_lines * 2 + 1 if desk.boundaries else prompt_lines,
         )
         if arrangement == self._arrangement:
             return

@@ -6,11 +6,13 @@ from typing import Any
 
 from headbench.errors import HeadbenchError
 from headbench.heads import Head, Shape
-from headbench.results import ModelInfo
-from headbench.session import Session
+from headbench.own_task import OwnTask
+from headbench.results import ModelInfo, Score
+from headbench.session import ROUTES, Session
+from headbench.worker.messages import Call
 
 _UNDOABLE = ("sets", "switched_off", "active")
-_NOT_WORK = ("model", "revision", "shape", "score")  # changes that nobody would miss
+_NOT_WORK = ("model", "revision", "shape", "score", "scores")  # changes that nobody would miss
 _UNDO_DEPTH = 500
 
 
@@ -25,6 +27,18 @@ class Desk:
     k: int = 5
     tab: str = "Compare"
     boundaries: bool = False
+    scores: dict[str, Score] = field(default_factory=dict)
+    """Those that fit the current settings."""
+    preset: Call | None = None
+    own_task: OwnTask | None = None
+    share: float = 0.8
+    among: list[Head] | None = None
+    chosen_rival: str | None = None
+    prompt_length: int = 0
+    tokens_back: int = 0
+    """The token cursor, counted from the prompt's end."""
+    weighted: bool = False
+    lens: str = "concept"
     _past: list[Session] = field(default_factory=list)
     _future: list[Session] = field(default_factory=list)
 
@@ -33,9 +47,32 @@ class Desk:
 
     @property
     def shape(self) -> Shape:
-        if self.info is None:
+        if not (shape := self.known_shape):
             raise HeadbenchError("the model is not loaded yet")
-        return self.info.shape
+        return shape
+
+    @property
+    def known_shape(self) -> Shape | None:
+        """The model's, or until it is loaded that of a cached or carried score."""
+        return self.info.shape if self.info else next((Shape(*s.mean.shape) for s in self.scores.values()), None)
+
+    @property
+    def shown(self) -> tuple[str, ...]:
+        return ("token", "concept") if self.session.score == ROUTES else (self.session.score,)
+
+    @property
+    def rivals(self) -> list[str]:
+        return [name for name, heads in self.session.knockouts.items() if heads and name != self.session.active]
+
+    @property
+    def rival(self) -> str | None:
+        """The set that the active one is compared with."""
+        return self.chosen_rival if self.chosen_rival in self.rivals else next(iter(self.rivals), None)
+
+    @property
+    def sampling(self) -> dict[str, Any]:
+        how = self.session.generation
+        return {"max_tokens": how.max_tokens, "temperature": how.temperature, "sampling_seed": how.seed}
 
     @property
     def members(self) -> list[Head]:
@@ -49,14 +86,12 @@ class Desk:
     @property
     def task_options(self) -> dict[str, Any]:
         """The settings of a job on the task, which typing need not restart unless the prompt is the task."""
-        return {
-            k: v for k, v in self.session.options.items() if k != "prompt" or self.session.task == "prompt"
-        }
+        return {k: v for k, v in self.session.options.items() if k != "prompt" or self.session.task == "prompt"}
 
     @property
     def unsaved(self) -> bool:
         fields = (name for name in Session.model_fields if name not in _NOT_WORK)
-        return any(getattr(self.session, name) != getattr(self.saved, name) for name in fields)
+        return self.saved is None or any(getattr(self.session, name) != getattr(self.saved, name) for name in fields)
 
     def change(self, session: Session) -> None:
         if (session.sets, session.switched_off) != (self.session.sets, self.session.switched_off):
@@ -68,6 +103,7 @@ class Desk:
         """Start on another session, with no history."""
         self.session = self.saved = session
         self.path = path
+        self.own_task = session.task if isinstance(session.task, OwnTask) else None
         self.forget_history()
 
     def forget_history(self) -> None:

@@ -56,18 +56,14 @@ class Form(Dialog):
         super().__init__(title, "enter accept · esc cancel", text)
         self._submit = submit
         self._inputs = {
-            label: Input(
-                "" if value is None else str(value), compact=True, suggester=SuggestFromList(suggestions)
-            )
+            label: Input("" if value is None else str(value), compact=True, suggester=SuggestFromList(suggestions))
             for label, value in fields.items()
         }
 
     def body(self) -> ComposeResult:
         for label, field in self._inputs.items():
             field.cursor_blink = False
-            yield Horizontal(
-                Static(Content(label.ljust(max(map(len, self._inputs)) + 2)), classes="label"), field
-            )
+            yield Horizontal(Static(Content(label.ljust(max(map(len, self._inputs)) + 2)), classes="label"), field)
         yield Static(classes="error")
 
     def on_input_submitted(self) -> None:
@@ -88,9 +84,7 @@ class Form(Dialog):
 class Choice(Dialog):
     """Offers some things to do, by arrows and enter or by the first letter of each."""
 
-    def __init__(
-        self, title: str, options: Mapping[str, Callable[[], Any]], text: str = "", start: int = 0
-    ) -> None:
+    def __init__(self, title: str, options: Mapping[str, Callable[[], Any]], text: str = "", start: int = 0) -> None:
         super().__init__(title, "enter choose · esc cancel", text)
         self._options = options
         self._start = start

@@ -1,6 +1,6 @@
 """Saving, opening and quitting, none of which loses work, and loading the model that a session is for."""
 
-import os
+import hashlib
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -8,14 +8,15 @@ from itertools import islice
 from pathlib import Path
 
 from headbench.errors import HeadbenchError
+from headbench.files import expand
 from headbench.heads import Head
+from headbench.model_names import ModelSpec
 from headbench.results import ModelInfo
 from headbench.session import Session
 from headbench.tui.core import Core
 from headbench.tui.dialogs import Choice, Dialog, Form
 from headbench.tui.slots import MODEL
 from headbench.worker.client import Worker
-from headbench.worker.messages import ModelSpec
 
 Then = Callable[[], object]
 
@@ -24,25 +25,25 @@ def _nothing() -> None:
     pass
 
 
-def _contents(path: Path) -> bytes | None:
+def _digest(path: Path) -> str | None:
     with suppress(OSError):
-        return path.read_bytes() if path.is_file() else None
+        return hashlib.sha256(path.read_bytes()).hexdigest() if path.is_file() else None
     return None
 
 
 def typed_path(text: str) -> Path:
     if not text.strip() or "\0" in text:
         raise HeadbenchError("type the name of a file")
-    return Path(os.path.expanduser(text.strip()))  # noqa: PTH111, as Path's own raises on an unknown user
+    return expand(text.strip())
 
 
 class FileActions(Core):
-    _on_disk: bytes | None = None  # the session's file, as we last read or wrote it
+    _on_disk: str | None = None  # the digest of the session's file, as we last read or wrote it
     _when_loaded: Callable[[ModelInfo], object] | None = None
     _way_back: ModelSpec | None = None
 
     def on_mount(self) -> None:
-        self._on_disk = _contents(self.desk.path) if self.desk.path else None
+        self._on_disk = _digest(self.desk.path) if self.desk.path else None
 
     # Saving
 
@@ -61,27 +62,23 @@ class FileActions(Core):
     def _ask_where(self, then: Then) -> None:
         def accept(text: str) -> Dialog | None:
             path = typed_path(text)
-            return self._write_or_ask(
-                path if path.suffix or not path.name else path.with_suffix(".yaml"), then
-            )
+            return self._write_or_ask(path if path.suffix or not path.name else path.with_suffix(".yaml"), then)
 
         self.push_screen(Form("Save the session as", {"file": self.desk.path or "session.yaml"}, accept))
 
     def _write_or_ask(self, path: Path, then: Then) -> Dialog | None:
         def write() -> None:
             self.desk.session.save(path)
-            self.desk.saved, self.desk.path, self._on_disk = self.desk.session, path, _contents(path)
+            self.desk.saved, self.desk.path, self._on_disk = self.desk.session, path, _digest(path)
             self.say(f"Saved {path}")
             self.follow()
             self.call_later(self.attempt, then)
 
         ours = self.desk.path is not None and path.resolve() == self.desk.path.resolve()
-        if (found := _contents(path)) is None or (ours and found == self._on_disk):
+        if (found := _digest(path)) is None or (ours and found == self._on_disk):
             write()
             return None
-        text = (
-            f"{path} has changed on disk since you opened or saved it." if ours else f"{path} already exists."
-        )
+        text = f"{path} has changed on disk since you opened or saved it." if ours else f"{path} already exists."
         options = {
             "Save under another name": lambda: self._ask_where(then),
             "Overwrite it": write,
@@ -118,24 +115,21 @@ class FileActions(Core):
                 session.for_model(self.desk.info)
             return self.once_saved("open", lambda: self.offer(session, path))
 
-        nearby = sorted(
-            str(f) for folder in (".", "sessions") for f in islice(Path(folder).glob("*.yaml"), 50)
-        )
+        nearby = sorted(str(f) for folder in (".", "sessions") for f in islice(Path(folder).glob("*.yaml"), 50))
         text = f"Nearby: {', '.join(nearby[:8])}\nThe right arrow completes a name." if nearby else ""
         self.push_screen(Form("Open a session", {"file": ""}, accept, text, nearby))
 
-    def offer(self, session: Session, path: Path | None, saved: Session | None = None) -> None:
+    def offer(self, session: Session, path: Path) -> None:
         """Take up a session, unless it is for another model: then ask what to do."""
 
         def adopt(info: ModelInfo) -> None:
             self.desk.replace(session.for_model(info), path)
-            self.desk.saved = saved or self.desk.saved
-            self._on_disk = _contents(path) if path else None
+            self._on_disk = _digest(path)
             self.ready, self.blocked = True, None
             self.follow()
 
         def switch() -> None:
-            self.load(session.model, session.revision, lambda _: self.offer(session, path, saved))
+            self.load(session.model, session.revision, lambda _: self.offer(session, path))
 
         if (info := self.desk.info) is None or self.slots[MODEL].error:
             switch()
@@ -152,12 +146,15 @@ class FileActions(Core):
     # Models
 
     def action_load_model(self) -> None:
-        def accept(model: str, revision: str) -> Dialog | None:
+        def accept(model: str, revision: str) -> None:
             if not model.strip():
                 raise HeadbenchError("type a Hub id, a TransformerLens alias or a folder")
-            return self.load(model.strip(), revision.strip() or None, self.keep_session)
+            self.load(model.strip(), revision.strip() or None, self.keep_session)
 
         spec = self.slots.worker.spec
+        if self.slots[MODEL].error and self.desk.info:  # it died after loading well, so ask nothing
+            self.load(spec.model, spec.revision, self.keep_session)
+            return
         self.push_screen(Form("Load a model", {"model": spec.model, "revision": spec.revision}, accept))
 
     def keep_session(self, info: ModelInfo, *, any_model: bool = False) -> None:
@@ -172,7 +169,7 @@ class FileActions(Core):
             self.follow()
 
         def afresh() -> None:
-            desk.replace(session.edit(sets={}, switched_off={}, active=""), None)
+            desk.replace(session.edit(sets={}, switched_off={}, active="", scores={}), None)
             go_on(desk.session)
 
         def start_afresh() -> None:
@@ -192,7 +189,7 @@ class FileActions(Core):
             options = {
                 f"Load {session.model}": lambda: self.load(session.model, session.revision, self.keep_session)
             } | options
-        self.blocked = problem
+        self.ready, self.blocked = False, problem
         options["Start afresh with no sets"] = start_afresh
         self.push_screen(Choice("Another model", options, f"{problem[0].upper()}{problem[1:]}."))
 
@@ -201,7 +198,13 @@ class FileActions(Core):
         current = self.slots.worker.spec
         self._way_back = current if self.ready and not self.slots[MODEL].error else None
         self._when_loaded = then
-        self.restart(Worker(replace(current, model=model, revision=revision)))
+        trusted = current.trust_remote_code and model == current.model  # the flag was given for one model
+        self.restart(
+            Worker(
+                replace(current, model=model, revision=revision, trust_remote_code=trusted),
+                self.desk.session.seed,
+            )
+        )
 
     def model_answered(self) -> None:
         slot = self.slots[MODEL]
@@ -209,5 +212,7 @@ class FileActions(Core):
             self.complain(slot.error)
             self.load(spec.model, spec.revision, self.keep_session)
         elif slot.result and self.desk.info is None:
-            self.desk.info, self.desk.cursor, self._way_back = slot.result, Head(0, 0), None
+            self.desk.info, self._way_back = slot.result, None
+            if self.desk.cursor not in slot.result.shape.all():
+                self.desk.cursor = Head(0, 0)
             (self._when_loaded or self.keep_session)(slot.result)

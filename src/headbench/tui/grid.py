@@ -17,7 +17,6 @@ from headbench.display.text import count, decimals_for, with_error
 from headbench.heads import Head, Shape
 from headbench.results import Score
 from headbench.session import ROUTES
-from headbench.tui.agenda import known_scores, shown_scores
 from headbench.tui.pane import ERROR, Pane, message
 from headbench.tui.slots import MODEL
 
@@ -38,11 +37,11 @@ class HeadGrid(Pane, can_focus=True):
         Binding("home", "move(0, -9999)"),
         Binding("end", "move(0, 9999)"),
     ]
-    HINTS = "space toggle  t top-k  s score  m method  p presets  ^s save"
+    hints = "space toggle  t top-k  s score  m method  p presets  ^s save  / type heads  3 prompt  5 results  u undo"
 
     _origin = Head(0, 0)  # the first cell in view
     _cell = 3
-    _rows = 0
+    _top = _rows = 0
     _painted: tuple[object, list[list[int]], Text] | None = None
 
     def action_move(self, layers: int, heads: int) -> None:
@@ -52,12 +51,12 @@ class HeadGrid(Pane, can_focus=True):
 
     async def on_click(self, event: events.Click) -> None:
         if (
-            self.desk.info
+            self.desk.known_shape
             and (at := event.get_content_offset(self))
             and at.x >= MARGIN
-            and 1 <= at.y <= self._rows
+            and 0 <= at.y - self._top < self._rows
         ):
-            head = Head(self._origin.layer + at.y - 1, self._origin.head + (at.x - MARGIN) // self._cell)
+            head = Head(self._origin.layer + at.y - self._top, self._origin.head + (at.x - MARGIN) // self._cell)
             if head == self.desk.cursor:
                 await self.app.run_action("toggle")
             elif head.head < self.desk.shape.heads:
@@ -71,22 +70,28 @@ class HeadGrid(Pane, can_focus=True):
 
     def lines(self, width: int, height: int) -> Iterator[Text | Strip]:
         desk, model = self.desk, self.slots[MODEL]
-        scores = known_scores(desk, self.slots)
-        shown = [scores[name] for name in shown_scores(desk) if name in scores]
+        scores = desk.scores
+        shown = [scores[name] for name in desk.shown if name in scores]
         title = "two routes" if desk.session.score == ROUTES else desk.session.score
-        self.entitle(f"1 Heads · {title}", count(min(score.n for score in shown), "prompt") if shown else "")
+        self.entitle(f"1 Heads · {title}", self._sample(shown))
+        alert = []
         if error := model.error or self.bench.blocked:
-            yield from message(error, width, ERROR)
-            yield from message("Press ctrl+r to load it again, or another model.", width)
-            return
-        if desk.info is None:
-            yield from message(f"{model.progress or f'loading {self.slots.worker.spec.model}'}…", width)
+            alert = [
+                *message(error, width, ERROR),
+                *message("ctrl+r loads it again, or another model.", width),
+            ]
+        if (shape := desk.known_shape) is None:
+            yield from alert or message(f"{model.progress or f'loading {self.slots.worker.spec.model}'}…", width)
             return
 
-        shape = desk.shape
+        yield from alert
+        height -= len(alert)
+        self._top = len(alert) + 1
         levels, key = self._colours(shown, shape, width)
-        errors = [cause for name in shown_scores(desk) if (cause := self.slots[name].error)]
+        errors = [cause for name in desk.shown if (cause := self.slots[name].error)]
         below = [*(message(errors[0], width, ERROR) if errors else [key]), *self._details(scores, width)]
+        if source := next((s.settings["source"] for s in shown if "source" in s.settings), None):
+            below += message(f"Colours from the session: {source}", width)
         self._rows = min(shape.layers, max(height - 1 - min(len(below), max(3, height // 4)), 1))
         self._cell = max(2, min(4, (width - MARGIN) // shape.heads))
         columns = max(1, min(shape.heads, (width - MARGIN) // self._cell))
@@ -100,9 +105,7 @@ class HeadGrid(Pane, can_focus=True):
         for head in desk.session.heads:
             out.setdefault(head.layer, set()).add(head.head - left)
         for layer in range(top, top + self._rows):
-            more = (
-                "↑" if layer == top > 0 else "↓" if shape.layers - 1 > layer == top + self._rows - 1 else " "
-            )
+            more = "↑" if layer == top > 0 else "↓" if shape.layers - 1 > layer == top + self._rows - 1 else " "
             yield _row(
                 f"{layer:>{MARGIN - 1}}{more}"[:MARGIN],
                 tuple(levels[layer][left : left + columns]),
@@ -112,6 +115,17 @@ class HeadGrid(Pane, can_focus=True):
                 **self.look,
             )
         yield from below
+
+    def _sample(self, shown: list[Score]) -> str:
+        if not shown:
+            return ""
+        sources = [score.settings["source"] for score in shown if "source" in score.settings]
+        return " · ".join(
+            [
+                count(min(score.n for score in shown), "prompt"),
+                *(f"from the session: {s}" for s in sources[:1]),
+            ]
+        )
 
     def _header(self, heads: range, shape: Shape) -> Text:
         more = "←" if heads.start else " ", "→" if heads.stop < shape.heads else " "
@@ -139,9 +153,7 @@ class HeadGrid(Pane, can_focus=True):
         elif routes:
             token, concept = (Scale.of(score.mean).levels(score.mean).clip(0) for score in shown)
             both = np.minimum(token, concept) >= LEVELS / 2
-            levels = np.where(
-                both, _BOTH + np.maximum(token, concept), np.where(token >= concept, token, -concept)
-            )
+            levels = np.where(both, _BOTH + np.maximum(token, concept), np.where(token >= concept, token, -concept))
             line = Text()
             for name, steps in {"token": (2, 4, 6), "concept": (-2, -4, -6), "both": (3, 5, 6)}.items():
                 for step in steps:
@@ -158,14 +170,14 @@ class HeadGrid(Pane, can_focus=True):
     def _details(self, scores: dict[str, Score], width: int) -> list[Text]:
         """Every score and rank of the head under the cursor."""
         head = self.desk.cursor
-        label = f"{head}{'✕' if head in self.desk.session.heads else ''}".ljust(
-            len(str(Head(*self.desk.shape))) + 1
-        )
+        label = f"{head}{'✕' if head in self.desk.session.heads else ''}".ljust(len(str(Head(*self.desk.shape))) + 1)
         lines = [Text.assemble((label, "bold"))]
         column = max(map(len, scores), default=0) if width < 64 else 0
         for name, score in scores.items():
             if np.isfinite(score.mean[head]):
-                entry = Text(f" {name:{column}} {with_error(score.at(head), decimals_for([score.largest]))} #{score.rank(head)} ")
+                entry = Text(
+                    f" {name:{column}} {with_error(score.at(head), decimals_for([score.largest]))} #{score.rank(head)} "
+                )
                 entry.highlight_regex(r"±\S+", "dim")
                 if lines[-1].cell_len > len(label) and lines[-1].cell_len + entry.cell_len > width + 1:
                     lines.append(Text(" " * len(label)))

@@ -11,7 +11,7 @@ from headbench.tui.tabs import TABS
 
 
 class Key(NamedTuple):
-    keys: str  # separated by spaces
+    keys: str  # separated by spaces; empty for an action of the palette alone
     action: str  # empty where a pane has the binding
     about: str
 
@@ -52,15 +52,26 @@ GROUPS = {
     "Settings": [
         Key("m", "cycle_method", "Use the next ablation method"),
         Key("T", "pick_task", "Choose the task"),
+        Key("f", "pick_metric", "Choose the metric"),
+        Key("@", "cycle_positions", "Knock out at all positions or the last"),
         Key("O", "options", "Set the number of prompts, seed and data"),
         Key("g", "sampling", "Set generation's length, temperature and seed"),
         Key("b ctrl+t", "boundaries", "Show or hide token boundaries"),
+        Key("E", "source_prompt", "Edit the source prompt, for patching"),
         Key("i", "notes", "Read or write the session's notes"),
     ],
     "Results": [
         *(Key(tab.key, f"tab({name!r})", f"{name}: {tab.about}") for name, tab in TABS.items()),
         Key(".", "cycle_tab(1)", "Show the next tab"),
         Key(",", "cycle_tab(-1)", "Show the previous tab"),
+        Key("enter", "", "In the results: the tab's own choice"),
+        Key("<", "move_token(-1)", "Go to the previous token (Attention, Lens)"),
+        Key(">", "move_token(1)", "Go to the next token (Attention, Lens)"),
+        Key("K", "keep_sets", "Keep the set that the tab found"),
+        Key("", "weighted", "Attention: plain or value-weighted"),
+        Key("", "cycle_lens", "Lens: use the next lens"),
+        Key("", "search_options", "Greedy: set the share and the candidates"),
+        Key("", "pick_rival", "Versus: choose the other set"),
         Key("p", "presets", "Run a preset"),
         Key("x", "stop", "Stop or resume the tab's job"),
     ],
@@ -68,6 +79,7 @@ GROUPS = {
         Key("ctrl+s", "save", "Save the session"),
         Key("w", "save_as", "Save the session as"),
         Key("o", "open", "Open a session"),
+        Key("e", "export", "Export a table, a report, a script or scores"),
         Key("ctrl+r", "load_model", "Load a model, or this one again"),
         Key("ctrl+p", "", "Command palette"),
         Key("?", "help", "Help"),
@@ -89,6 +101,6 @@ def help_page() -> Text:
     page = Text("Pick heads on the grid; the generation and the results follow at once.\n")
     for title, keys in GROUPS.items():
         page.append(f"\n{title}\n", "bold underline")
-        for key in keys:
+        for key in filter(lambda key: key.keys, keys):
             page.append(f"{key.keys:<13}", f"bold {POSITIVE}").append(f"{key.about}\n")
     return page

@@ -3,13 +3,13 @@
 import math
 from collections.abc import Iterator
 
+import numpy as np
 from rich.text import Text
 from textual import events
 from textual.binding import Binding
 
 from headbench.display.text import decimals_for, number, visible, with_error
 from headbench.heads import Head
-from headbench.tui.agenda import known_scores, shown_scores
 from headbench.tui.pane import Pane, message
 
 
@@ -20,7 +20,7 @@ class KnockoutList(Pane, can_focus=True):
         Binding("space,enter", "switch"),
         Binding("delete,backspace,d", "remove"),
     ]
-    HINTS = "space on/off  d remove  / type  a new set  [ ] sets  u undo"
+    hints = "space on/off  d remove  / type  a new set  [] sets  u undo"
 
     _index = 0
     _first = 0  # the first member in view
@@ -36,7 +36,7 @@ class KnockoutList(Pane, can_focus=True):
 
     def action_move(self, step: int) -> None:
         self._index += step
-        if (head := self.selected) and self.desk.info:
+        if (head := self.selected) and self.bench.ready:
             self.bench.move_to(head)
         self.draw()
 
@@ -58,12 +58,14 @@ class KnockoutList(Pane, can_focus=True):
     def lines(self, width: int, height: int) -> Iterator[Text]:
         session, members = self.desk.session, self.desk.members
         position = f"{list(session.sets).index(session.active) + 1}/{len(session.sets)}"
-        self.entitle(f"2 Knockouts · {len(session.heads)} out", self._joint())
+        self.entitle(f"2 Knockouts ({len(session.heads)})", self._joint())
         pairs = [
             ("set", f"{visible(session.active)} {position}"),
             ("method", session.method),
-            ("task", session.task),
+            ("task", visible(session.task_name)),
         ]
+        pairs += [("metric", session.metric)] if session.metric else []
+        pairs += [("positions", session.positions)] * (session.positions != "all")
         heading = [Text()]
         for name, value in pairs:
             entry = Text.assemble((f"{name} ", "dim"), value, "  ")
@@ -75,7 +77,7 @@ class KnockoutList(Pane, can_focus=True):
             yield from message("Press t for the top heads, space on the grid, or / to type some.", width)
             return
 
-        score = known_scores(self.desk, self.slots).get(shown_scores(self.desk)[0])
+        score = self.desk.scores.get(self.desk.shown[0]) if self.bench.ready else None
         decimals = decimals_for([score.largest]) if score else 0
         selected, off = self.selected, self.desk.off
         self._top, self._rows = len(heading), max(1, height - len(heading))
@@ -85,10 +87,14 @@ class KnockoutList(Pane, can_focus=True):
         for row in range(self._rows):
             line = Text()
             for head in members[self._first + row : self._first + shown : self._rows]:
-                value = number(score.at(head).value, decimals) if score and self._column > 10 else ""
-                entry = f"[{' ' if head in off else 'x'}] {head!s:<5} {value}".ljust(self._column - 1)
+                value = (
+                    number(score.at(head).value, decimals)
+                    if score and self._column > 10 and np.isfinite(score.mean[head])
+                    else ""
+                )
+                label = f"[{' ' if head in off else 'x'}] {head!s:<5} {value}".ljust(self._column - 1)
                 style = "reverse" if head == selected and self.has_focus else "dim" if head in off else ""
-                line.append(entry[: self._column - 1], style).append(" ")
+                line.append(label[: self._column - 1], style).append(" ")
             yield line
 
     def _joint(self) -> str:

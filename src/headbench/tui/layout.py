@@ -17,9 +17,7 @@ class Arrangement:
     spans: dict[str, tuple[int, int]] = field(default_factory=dict)  # each visible pane's columns and rows
 
 
-def arrange(
-    width: int, height: int, shape: Shape, focus: str, *, zoom: bool, prompt_lines: int
-) -> Arrangement:
+def arrange(width: int, height: int, shape: Shape, focus: str, *, zoom: bool, prompt_lines: int) -> Arrangement:
     """`height` is that of the space between the two bars."""
     alone = Arrangement("1fr", "1fr", {focus: (1, 1)})
     if zoom or width < 72 or height < 18:
@@ -28,9 +26,7 @@ def arrange(
     prompt = min(max(prompt_lines, 2), max(2, height // 6)) + _BORDER
 
     def grid_width(spare: int) -> int:
-        cell = next(
-            (c for c in (4, 3) if MARGIN + _BORDER + c * shape.heads <= (spare if c == 3 else spare // 2)), 2
-        )
+        cell = next((c for c in (4, 3) if MARGIN + _BORDER + c * shape.heads <= (spare if c == 3 else spare // 2)), 2)
         return min(max(MARGIN + _BORDER + cell * shape.heads, 43), spare)
 
     one = dict.fromkeys(PANES, (1, 1))

@@ -10,8 +10,7 @@ from textual.geometry import Region
 from textual.strip import Strip
 from textual.widget import Widget
 
-from headbench.display.render import wrap
-from headbench.display.text import visible
+from headbench.display.text import visible, wrap
 from headbench.tui.desk import Desk
 from headbench.tui.slots import Slot, Slots
 
@@ -144,7 +143,7 @@ class Scrolling(Pane):
         self.left, self.top = self.left + across, self.top + down
         self.draw()
 
-    def action_sideways(self, step: int) -> None:
+    async def action_sideways(self, step: int) -> None:
         self.action_slide(8 * step, 0)
 
     def action_page(self, pages: int) -> None:

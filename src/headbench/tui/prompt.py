@@ -1,13 +1,12 @@
 """Pane 3: the prompt editor, and its token boundaries."""
 
 from collections.abc import Iterator
-from itertools import islice
 
+from rich.cells import cell_len
 from rich.text import Text
 from textual.app import ComposeResult
 from textual.widgets import TextArea
 
-from headbench.display.render import wrap
 from headbench.display.text import GLYPHS, count, quoted
 from headbench.errors import HeadbenchError
 from headbench.tui.pane import Pane, Part, dimmed
@@ -16,7 +15,11 @@ _EDITOR_GLYPHS = {code: glyph for code, glyph in GLYPHS.items() if code != ord("
 
 
 class Editor(TextArea):
-    HINTS = "esc leave the editor  ^t token boundaries  ^z undo typing  ^s save"
+    hints = "esc leave the editor  ^t token boundaries  ^z undo typing  ^s save"
+
+    def __init__(self, text: str = "") -> None:
+        super().__init__(text, soft_wrap=True, highlight_cursor_line=False, compact=True)
+        self.cursor_blink = False  # an idle bench sends nothing
 
     def get_line(self, line_index: int) -> Text:
         line = self.document.get_line(line_index)
@@ -24,28 +27,25 @@ class Editor(TextArea):
 
 
 class Boundaries(Pane):
+    """The prompt's last tokens, with a bar after each."""
+
     def lines(self, width: int, height: int) -> Iterator[Text]:
         slot = self.slots["tokens"]
-        if slot.result is not None and not slot.error:
-            pieces = islice(slot.result.pieces, 1, width * height)
-            lines = wrap(
-                Text("│", "bold #0087d7").join(
-                    Text.assemble((quoted(p), "not bold default")) for p in pieces
-                ),
-                width,
-            )
-            yield from dimmed(lines) if slot.stale else lines
+        if slot.result is None or slot.error:
+            return
+        lines = [Text()]
+        for piece in map(quoted, slot.result.pieces[1:][-width * height :]):
+            if lines[-1].plain and lines[-1].cell_len + cell_len(piece) >= width:
+                lines.append(Text())
+            lines[-1].append(piece).append("│", "bold #0087d7")
+        yield from dimmed(lines[-height:]) if slot.stale else lines[-height:]
 
 
 class PromptPane(Part):
     _shown = ""  # the session's prompt, as the editor last had it
 
     def compose(self) -> ComposeResult:
-        editor = Editor(
-            soft_wrap=True, highlight_cursor_line=False, compact=True, placeholder="Type a prompt."
-        )
-        editor.cursor_blink = False  # an idle bench sends nothing
-        yield editor
+        yield Editor()
         yield Boundaries()
 
     def draw(self) -> None:

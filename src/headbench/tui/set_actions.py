@@ -2,15 +2,15 @@
 
 from collections.abc import Iterable, Sequence
 
-from headbench.errors import HeadbenchError, unknown
+from headbench.catalogue import SCORES
+from headbench.errors import HeadbenchError, choose
 from headbench.heads import Head, select, spell
 from headbench.session import ROUTES
-from headbench.settings import SCORES
-from headbench.tui.agenda import known_scores, shown_scores
 from headbench.tui.core import Core
 from headbench.tui.dialogs import Choice, Form
 
-VIEWS = {**SCORES, ROUTES: "token and concept copying at once"}
+_ABOUT = list(SCORES.items())
+VIEWS = dict([*_ABOUT[:3], (ROUTES, "token and concept copying at once"), *_ABOUT[3:]])
 
 
 def after(current: str, choices: Iterable[str], step: int = 1) -> str:
@@ -19,18 +19,16 @@ def after(current: str, choices: Iterable[str], step: int = 1) -> str:
 
 
 class SetActions(Core):
+    _walked: tuple[str, Head] | None = None
+
     def ranking(self, name: str) -> list[Head]:
-        if name not in SCORES:
-            raise unknown("score", name, SCORES)
-        if (score := known_scores(self.desk, self.slots).get(name)) is None:
-            raise HeadbenchError(
-                f"the {name} score has no values yet; show it, and wait for its first colours"
-            )
+        if (score := self.desk.scores.get(choose("score", name, SCORES))) is None:
+            raise HeadbenchError(f"the {name} score has no values yet; show it, and wait for its first colours")
         return score.ranking()
 
     def _shown_ranking(self) -> list[Head]:
         """In the view of both routes, their rankings take turns."""
-        rankings = [self.ranking(name) for name in shown_scores(self.desk)]
+        rankings = [self.ranking(name) for name in self.desk.shown]
         return list(dict.fromkeys(head for heads in zip(*rankings, strict=False) for head in heads))
 
     def action_by_rank(self, step: int) -> None:
@@ -40,21 +38,17 @@ class SetActions(Core):
         self.move_to(ranking[(ranking.index(cursor) + step) % len(ranking) if walking else min(step, 0)])
         self._walked = (self.desk.session.score, self.desk.cursor)
 
-    _walked: tuple[str, Head] | None = None
-
-    def show_score(self, name: str) -> None:
+    def action_show_score(self, name: str) -> None:
         self.change(self.desk.session.edit(score=name))
 
     def action_cycle_score(self, step: int) -> None:
-        self.show_score(after(self.desk.session.score, VIEWS, step))
+        self.action_show_score(after(self.desk.session.score, VIEWS, step))
 
     def action_pick_score(self) -> None:
         options = {
-            f"{name:<14}{about}": lambda name=name: self.show_score(name) for name, about in VIEWS.items()
+            f"{name:<15}{about}": lambda name=name: self.action_show_score(name) for name, about in VIEWS.items()
         }
-        self.push_screen(
-            Choice("Colour the grid by", options, start=list(VIEWS).index(self.desk.session.score))
-        )
+        self.push_screen(Choice("Colour the grid by", options, start=list(VIEWS).index(self.desk.session.score)))
 
     def _take(self, heads: Sequence[Head]) -> None:
         self.change(self.desk.session.with_set(heads))

@@ -1,63 +1,85 @@
-"""Actions that change how things are measured, and what the results pane shows."""
+"""Actions that change how things are measured, and the session's own texts."""
+
+from collections.abc import Callable
+from functools import partial
 
 from textual.app import ComposeResult
 from textual.widgets import TextArea
 
+from headbench.catalogue import METHODS, METRICS, POSITIONS, TASKS
 from headbench.documents import validate
-from headbench.presets import preset_names, read_preset
-from headbench.report import Report
-from headbench.settings import METHODS, TASKS, Options, Sampling
-from headbench.tui.agenda import Urgency
+from headbench.own_task import OwnTask
+from headbench.settings import Sampling
 from headbench.tui.core import Core
 from headbench.tui.dialogs import Choice, Dialog, Form
+from headbench.tui.file_actions import typed_path
 from headbench.tui.prompt import Editor
 from headbench.tui.set_actions import after
-from headbench.tui.tabs import TABS
-from headbench.worker.messages import Call
 
 
-class Notes(Dialog):
-    def __init__(self, bench: Core) -> None:
-        super().__init__("Notes", "esc close")
+class Writing(Dialog):
+    """Edits one of the session's texts as the user types."""
+
+    def __init__(self, title: str, bench: Core, field: str) -> None:
+        super().__init__(title, "esc close")
         self._bench = bench
+        self._field = field
 
     def body(self) -> ComposeResult:
-        editor = Editor(
-            self._bench.desk.session.notes, soft_wrap=True, compact=True, highlight_cursor_line=False
-        )
-        editor.cursor_blink = False
-        yield editor
+        yield Editor(getattr(self._bench.desk.session, self._field))
 
     def on_text_area_changed(self, event: TextArea.Changed) -> None:
         bench = self._bench
-        bench.attempt(lambda: bench.change(bench.desk.session.edit(notes=event.text_area.text)))
+        bench.attempt(lambda: bench.change(bench.desk.session.edit(**{self._field: event.text_area.text})))
 
 
 class SettingActions(Core):
-    _preset_options: Options = {}
-
     def edit(self, **changes: object) -> None:
         self.change(self.desk.session.edit(**changes))
 
     def action_cycle_method(self) -> None:
         self.edit(method=after(self.desk.session.method, METHODS))
 
-    def action_pick_task(self) -> None:
+    def action_cycle_positions(self) -> None:
+        self.edit(positions=after(self.desk.session.positions, POSITIONS))
+
+    def action_pick_metric(self) -> None:
+        choices = dict[str | None, str]([(None, "the task's own"), *METRICS.items()])
         options = {
-            f"{name:<11}{about}": lambda name=name: self.edit(task=name) for name, about in TASKS.items()
+            f"{name or 'default':<13}{about}": lambda name=name: self.edit(metric=name)
+            for name, about in choices.items()
         }
-        self.push_screen(Choice("Task", options, start=list(TASKS).index(self.desk.session.task)))
+        self.push_screen(Choice("Metric", options, start=list(choices).index(self.desk.session.metric)))
+
+    def action_pick_task(self) -> None:
+        def take(task: str | OwnTask) -> None:
+            if isinstance(task, OwnTask):
+                self.desk.own_task = task
+            self.edit(task=task, metric=None)
+
+        current = self.desk.session.task
+        if isinstance(current, OwnTask):
+            self.desk.own_task = current  # a session's rows must not be lost by a look at another task
+        text = "Rows of prompt and answer, and perhaps wrong and reference: JSON Lines, JSON, CSV, TSV or YAML."
+        ask = Form("Your own task", {"file": ""}, lambda file: take(OwnTask.read(typed_path(file))), text)
+        options: dict[str, Callable[[], object]] = {f"{'a file…':<11}rows of your own": lambda: self.push_screen(ask)}
+        if own := self.desk.own_task:
+            options[f"{'your own':<11}{own.name}, {len(own.rows):,} rows"] = lambda: take(own)
+        start = len(options) + list(TASKS).index(current) if isinstance(current, str) else 1
+        options |= {f"{name:<11}{about}": partial(take, name) for name, about in TASKS.items()}
+        self.push_screen(Choice("Task", options, start=start))
 
     def action_options(self) -> None:
-        names = ("n", "seed", "data")
+        names = ("n", "seed", "data", "word_length")
 
         def accept(*values: str) -> None:
             self.edit(**{name: value.strip() or None for name, value in zip(names, values, strict=True)})
 
-        text = "n is the task's number of prompts. A blank takes the default."
-        self.push_screen(
-            Form("Settings", {name: getattr(self.desk.session, name) for name in names}, accept, text)
+        text = (
+            "n is the task's number of prompts. The data is builtin, paper or a folder. The word length, in "
+            "tokens, is for vocabulary lists. A blank takes the default."
         )
+        self.push_screen(Form("Settings", {name: getattr(self.desk.session, name) for name in names}, accept, text))
 
     def action_sampling(self) -> None:
         current = self.desk.session.generation.model_dump()
@@ -73,56 +95,7 @@ class SettingActions(Core):
         self.draw()
 
     def action_notes(self) -> None:
-        self.push_screen(Notes(self))
+        self.push_screen(Writing("Notes", self, "notes"))
 
-    def action_tab(self, name: str) -> None:
-        self.desk.tab = name
-        if not self.results.display:
-            self.go_to("results")
-        self.follow()
-
-    def action_cycle_tab(self, step: int) -> None:
-        self.action_tab(after(self.desk.tab, TABS, step))
-
-    def action_stop(self) -> None:
-        slot = self.slots[self.desk.tab]
-        if slot.job is not None:
-            self.slots.stop(self.desk.tab)
-        else:
-            slot.stopped = False
-        self.follow()
-
-    def action_presets(self) -> None:
-        names = preset_names()
-        options = {
-            f"{name:<{max(map(len, names)) + 2}}{read_preset(name)[0].title}": lambda name=name: (
-                self.run_preset(name)
-            )
-            for name in names
-        }
-        ask = Form("Run a preset", {"file": ""}, self.run_preset)
-        self.push_screen(Choice("Run a preset", {**options, "a preset file…": lambda: self.push_screen(ask)}))
-
-    def run_preset(self, name: str, given: Options | None = None) -> None:
-        preset, _ = read_preset(name)
-        self._preset_options = preset.over(self.desk.session.options, given or {})
-        self.slots.forget("Report")
-        self.slots.want("Report", Call("run", (name,), dict(self._preset_options)), Urgency.PRESET)
-        self.go_to("results")
-        self.action_tab("Report")
-
-    def take_preset_sets(self, report: Report) -> None:
-        """Add a finished preset's sets beside the user's own, and take its task and method."""
-        session, names = self.desk.session, []
-        for name, heads in report.sets.items():
-            free, copy = name, 1
-            while session.sets.get(free, heads) != heads:
-                free, copy = f"{name} ({copy + 1})", copy + 1
-            session = session.with_set(heads, name=free)
-            names.append(free)
-        if names:
-            settings = {
-                key: value for key, value in self._preset_options.items() if key in ("task", "method")
-            }
-            self.change(session.edit(active=names[0], **settings))
-            self.say(f"Loaded the preset's sets ({', '.join(names)}); [ and ] switch between them.")
+    def action_source_prompt(self) -> None:
+        self.push_screen(Writing("Source prompt, for patching", self, "source_prompt"))

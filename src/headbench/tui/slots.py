@@ -10,6 +10,7 @@ from itertools import count
 from typing import Any
 
 from headbench.progress import Progress
+from headbench.results import Score
 from headbench.worker.client import Worker
 from headbench.worker.messages import LOADING, Call, Event, Order
 
@@ -37,6 +38,8 @@ class Slots:
     def __init__(self, worker: Worker) -> None:
         self.worker = worker
         self._slots: dict[str, Slot] = defaultdict(Slot, {MODEL: Slot(job=LOADING)})
+        self.cached: dict[str, Score] = {}
+        """Scores that earlier runs left for this model, which arrive long before it does."""
         self._ids = count(LOADING + 1)
 
     def __getitem__(self, name: str) -> Slot:
@@ -76,10 +79,13 @@ class Slots:
 
     def absorb(self, event: Event) -> str | None:
         """Note an event, and return the name of the slot whose result or state it changed."""
+        if event.kind == "cached":
+            self.cached = event.payload
+            return MODEL
         if event.kind == "died":
             for slot in self._slots.values():
                 slot.job = None
-            cause = f"the model's process ended ({event.payload}); your work is intact"
+            cause = f"The model's process ended ({event.payload}). Your work is intact."
             self[MODEL].error = self[MODEL].error or cause
             return MODEL
         for name, slot in self._slots.items():

@@ -9,11 +9,13 @@ from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection
 
-from headbench.worker.messages import LOADING, Event, ModelSpec, Order
+from headbench.model_names import ModelSpec
+from headbench.worker.messages import LOADING, Event, Order
 
 
 class Worker:
-    def __init__(self, spec: ModelSpec) -> None:
+    def __init__(self, spec: ModelSpec, seed: int = 0) -> None:
+        """`seed` says which cached scores to send ahead of the model."""
         self.spec = spec
         ours, theirs = socket.socketpair()
         with theirs:
@@ -30,9 +32,9 @@ class Worker:
         self._connection = Connection(ours.detach())
         self._lock = threading.Lock()
         self._events: dict[tuple[int, str], Event] = {}
-        self.send(spec)
+        self.send((spec, seed))
 
-    def send(self, message: ModelSpec | Order) -> None:
+    def send(self, message: tuple[ModelSpec, int] | Order) -> None:
         with suppress(OSError):  # if the process has died, the listener says so
             self._connection.send(message)
 
@@ -63,3 +65,4 @@ class Worker:
 
     def close(self) -> None:
         self.process.kill()
+        self.process.wait()

@@ -7,15 +7,6 @@ LOADING = 0  # the id of the first job, which loads the model
 
 
 @dataclass(frozen=True)
-class ModelSpec:
-    model: str
-    revision: str | None = None
-    device: str = "auto"
-    dtype: str = "float32"
-    cache: bool = True
-
-
-@dataclass(frozen=True)
 class Call:
     """One of `Bench`'s jobs, with its arguments."""
 
@@ -36,5 +27,5 @@ class Order:
 @dataclass(frozen=True)
 class Event:
     job: int
-    kind: Literal["progress", "result", "done", "error", "died"]
+    kind: Literal["cached", "progress", "result", "done", "error", "died"]
     payload: Any = None

@@ -13,8 +13,10 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 from headbench.errors import HeadbenchError
+from headbench.model_names import ModelSpec
+from headbench.preview import cached_scores
 from headbench.progress import Progress
-from headbench.worker.messages import LOADING, Event, ModelSpec, Order
+from headbench.worker.messages import LOADING, Event, Order
 
 _PROGRESS_EVERY = 0.25  # seconds
 
@@ -43,8 +45,7 @@ class Server:
         threading.Thread(target=self._read, daemon=True).start()
 
     def serve(self) -> None:
-        spec = pickle.loads(self._inbox.get())
-        loading = self._jobs[LOADING] = _Job(LOADING, 0, self._load(spec))
+        loading = self._jobs[LOADING] = _Job(LOADING, 0, self._load(*pickle.loads(self._inbox.get())))
         while LOADING in self._jobs:
             self._step(loading)
         while self._bench is not None:
@@ -52,7 +53,8 @@ class Server:
             if job := self._next():
                 self._step(job)
 
-    def _load(self, spec: ModelSpec) -> Iterator[object]:
+    def _load(self, spec: ModelSpec, seed: int) -> Iterator[object]:
+        self._send(Event(LOADING, "cached", cached_scores(spec, seed)))
         from headbench.bench import Bench
 
         self._bench = Bench(**asdict(spec), on_progress=self._report)

@@ -1,5 +1,6 @@
 """Finds a model's files on disk, and downloads them if they are not there."""
 
+import hashlib
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,6 +15,7 @@ from tqdm import tqdm
 from headbench.errors import HeadbenchError
 from headbench.progress import OnProgress, Progress
 
+HTTPError = vars(errors)["HTTPError"]  # that of whichever HTTP client this version of the Hub's library uses
 _WEIGHTS = ("model*.safetensors", "pytorch_model*.bin")  # in order of preference
 _TOKENIZERS = ("tokenizer.json", "tokenizer.model", "vocab.json")
 _SMALL_FILES = ("*.json", "merges.txt", "tokenizer.model")
@@ -23,7 +25,10 @@ def has_weights(folder: Path) -> bool:
     for pattern in _WEIGHTS:
         whole = folder / pattern.replace("*", "")
         index = whole.with_name(f"{whole.name}.index.json")
-        shards = json.loads(index.read_bytes())["weight_map"].values() if index.exists() else [whole.name]
+        try:
+            shards = json.loads(index.read_bytes())["weight_map"].values() if index.exists() else [whole.name]
+        except (ValueError, LookupError) as error:
+            raise HeadbenchError(f"{index} is damaged; fetch the model again") from error
         if all((folder / shard).exists() for shard in set(shards)):
             return True
     return False
@@ -43,15 +48,13 @@ def locate(name: str, revision: str | None) -> Path:
         return Path(name)
     with _explained(name, revision):
         cached = hub.try_to_load_from_cache(name, "config.json", revision=revision)
-        path = (
-            cached if isinstance(cached, str) else hub.hf_hub_download(name, "config.json", revision=revision)
-        )
+        path = cached if isinstance(cached, str) else hub.hf_hub_download(name, "config.json", revision=revision)
     return Path(path).parent
 
 
-def complete(name: str, revision: str | None, folder: Path, on_progress: OnProgress) -> Path:
+def complete(name: str, revision: str | None, folder: Path, on_progress: OnProgress, *, code: bool) -> Path:
     """Download whatever `folder` lacks of the tokenizer and one copy of the weights."""
-    if has_weights(folder) and has_tokenizer(folder):
+    if has_weights(folder) and has_tokenizer(folder) and (not code or Path(name).is_absolute()):
         return folder
     if Path(name).is_absolute():
         raise HeadbenchError(f"{name} has no {'tokenizer' if has_weights(folder) else 'weights'} in it")
@@ -74,8 +77,17 @@ def complete(name: str, revision: str | None, folder: Path, on_progress: OnProgr
         weights = next((pattern for pattern in _WEIGHTS if any(fnmatch(f, pattern) for f in files)), None)
         if weights is None or not set(files) & set(_TOKENIZERS):
             raise HeadbenchError(f"{name} has no {'tokenizer' if weights else 'PyTorch weights'} to download")
-        wanted = [file for file in files if any(fnmatch(file, p) for p in (weights, *_SMALL_FILES))]
+        wanted = [file for file in files if any(fnmatch(file, p) for p in (weights, *_SMALL_FILES, *["*.py"] * code))]
         return Path(hub.snapshot_download(name, revision=revision, allow_patterns=wanted, tqdm_class=Bar))
+
+
+def fingerprint(name: str, folder: Path) -> str:
+    """Changes whenever the weights do. A file's change time catches a copy that keeps the old dates."""
+    if not Path(name).is_absolute():
+        return folder.name  # the commit
+    files = [file for file in sorted(folder.iterdir()) if file.suffix in (".safetensors", ".bin", ".json", ".model")]
+    stamps = [(file.name, (s := file.stat()).st_size, s.st_mtime_ns, s.st_ctime_ns) for file in files]
+    return hashlib.sha256(repr((str(folder), stamps)).encode()).hexdigest()
 
 
 @contextmanager
@@ -92,15 +104,14 @@ def _explained(name: str, revision: str | None) -> Iterator[None]:
         raise HeadbenchError(f"{name} has no revision {revision!r}; check its branches on the Hub") from error
     except (errors.RepositoryNotFoundError, errors.HFValidationError) as error:
         raise HeadbenchError(f"unknown model {name!r}; {remedy}, or log in if it is private") from error
-    except (errors.HTTPError, errors.EntryNotFoundError, errors.OfflineModeIsEnabled) as error:
+    except (HTTPError, errors.EntryNotFoundError, errors.OfflineModeIsEnabled) as error:
         response = getattr(error, "response", None) or getattr(error.__cause__, "response", None)
         what = f"{name!r} at revision {revision!r}" if revision else repr(name)
         if response is not None and response.status_code < 429:
-            message = f"unknown model {what} (the Hub answered {response.status_code}); {remedy}"
+            check = "check the name and the revision" if revision else remedy
+            message = f"unknown model {what} (the Hub answered {response.status_code}); {check}"
         else:
-            message = (
-                f"the model {what} is not cached and the Hub cannot be reached; connect, or give a folder"
-            )
+            message = f"the model {what} is not cached and the Hub cannot be reached; connect, or give a folder"
         raise HeadbenchError(message) from error
     except OSError as error:
         raise HeadbenchError(

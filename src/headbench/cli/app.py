@@ -1,0 +1,76 @@
+"""The program itself, which opens the bench, and the means to add a command to it."""
+
+import sys
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Exit, Option, Typer
+
+from headbench import __version__
+from headbench.cli.options import Shared, with_shared
+from headbench.errors import HeadbenchError
+
+if TYPE_CHECKING:
+    from headbench.cli.invocation import Invocation
+
+app = Typer(
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+Command = Callable[..., None]
+Heads = Annotated[
+    str | None,
+    Option(help="5.5,7.10 or L7H10, 5.*, top10:induction, or a set of the session.", metavar="HEADS"),
+]
+
+
+def command(panel: str) -> Callable[[Command], Command]:
+    def add(function: Command) -> Command:
+        app.command(function.__name__.rstrip("_"), rich_help_panel=panel)(with_shared(function))
+        return function
+
+    return add
+
+
+def begin(shared: Shared, default_model: str | None = None) -> "Invocation":
+    from headbench.cli.invocation import Invocation
+
+    return Invocation(shared, default_model)
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        print(f"headbench {__version__}")
+        raise Exit
+
+
+@app.callback(invoke_without_command=True)
+@with_shared
+def bench(
+    shared: Shared,
+    preset: Annotated[str | None, Option(help="Run a preset as the bench opens.", metavar="NAME")] = None,
+    version: Annotated[bool, Option("--version", help="Print the version.", callback=_version, is_eager=True)] = False,
+) -> None:
+    """A lab bench for attention heads. With no command, it opens in the terminal."""
+    from headbench.presets import read_preset
+
+    run = begin(shared, read_preset(preset)[0].model if preset else None)
+    if shared.json or shared.save_prompts or shared.export:
+        raise HeadbenchError("--json, --export and --save-prompts go with a command, such as score; see --help")
+    if not (sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()):  # Textual draws on stderr
+        raise HeadbenchError(
+            "the bench needs a terminal (try ssh -t); without one, use the commands score, knockout, generate, "
+            "run and the others in --help"
+        )
+    from headbench.worker.client import Worker
+
+    worker = Worker(run.spec, run.session.seed)  # the model loads while the screen's own code does
+    from headbench.tui.app import HeadbenchApp
+    from headbench.tui.desk import Desk
+
+    desk = Desk(run.session, shared.session, saved=run.opened)
+    screen = HeadbenchApp(worker, desk, preset=preset, given=run.given, any_model=shared.any_model)
+    screen.run()
+    raise Exit(screen.return_code or 0)

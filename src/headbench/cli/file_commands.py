@@ -1,0 +1,130 @@
+"""Commands for presets, for taking work in and out, and for checking the engine."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from headbench.catalogue import LIBRARIES, SCORES
+from headbench.cli.app import Heads, begin, command
+from headbench.cli.head_commands import knockout
+from headbench.cli.options import Shared
+from headbench.errors import HeadbenchError, choose
+from headbench.files import check_writable, write_text
+
+on_files = command("Experiments and files")
+
+
+@on_files
+def run_(
+    shared: Shared,
+    preset: Annotated[str, Argument(help="A name from `headbench presets`, or a file.")],
+    changes: Annotated[
+        list[str] | None,
+        Option("--set", help="Change a parameter, as in --set k=10,20.", metavar="KEY=VALUE"),
+    ] = None,
+) -> None:
+    """Run a preset, and show measured beside published figures."""
+    from headbench.presets import read_preset
+
+    loaded, _ = read_preset(preset)
+    parameters = {}
+    for change in changes or []:
+        key, equals, value = change.partition("=")
+        if not equals:
+            raise HeadbenchError(f"--set takes KEY=VALUE, not {change!r}")
+        parameters[key.strip().replace("-", "_")] = value
+    run = begin(shared, loaded.model)
+    results = run.bench.run.stream(preset, parameters, **loaded.over(run.options, run.given))
+    report = run.wait(results)
+    run.finish(report, report)
+
+
+@on_files
+def presets(shared: Shared) -> None:
+    """List the built-in presets."""
+    from headbench.presets import FOLDER, preset_names, read_preset
+
+    found = {name: read_preset(name)[0] for name in preset_names()}
+    if shared.json:
+        entries = [
+            {"name": name, "title": p.title, "source": p.source, "file": str(FOLDER / f"{name}.yaml")}
+            for name, p in found.items()
+        ]
+        print(json.dumps({"presets": entries}))
+        return
+    for name, preset in found.items():
+        print(f"{name:{max(map(len, found))}}  {preset.title}")
+    print(f"\nRun one with `headbench run NAME`. To change one, copy it from {FOLDER}")
+
+
+@on_files
+def export(
+    shared: Shared,
+    output: Annotated[
+        Path | None,
+        Option(
+            help="A .py script, a .yaml session, or a knockout's .csv, .json, .md, .png or .svg.",
+            metavar="FILE",
+        ),
+    ] = None,
+    heads: Heads = None,
+    library: Annotated[
+        str, Option("--format", "--library", help=f"For a script: {' or '.join(LIBRARIES)}.", metavar="NAME")
+    ] = LIBRARIES[0],
+    scores: Annotated[str, Option(help="For a session: scores to carry, as in token,concept.", metavar="LIST")] = "",
+) -> None:
+    """Write a set as a script that reproduces its effect (the default), a session or a report."""
+    library = choose("format", library, LIBRARIES)
+    carried = [choose("score", name, SCORES) for name in scores.split(",") if name]
+    suffix = output.suffix.lower() if output else ".py"
+    if carried and suffix not in (".yaml", ".yml"):
+        raise HeadbenchError("only a session carries scores; give --output a name that ends in .yaml")
+    if output and suffix not in (".py", ".yaml", ".yml"):
+        shared.export = [*(shared.export or []), output]
+        knockout(shared, heads)
+        return
+    if output:
+        check_writable(output)
+    run = begin(shared)
+    chosen = run.heads(heads, required=suffix == ".py")
+    if output and suffix != ".py":
+        session = (run.session.with_set(chosen) if heads else run.session).for_model(run.bench.info)
+        session.carrying({name: run.wait(run.bench.score.stream(name, **run.options)) for name in carried}).save(output)
+        run.finish({"model": session.model, "settings": {"revision": session.revision}, "output": str(output)})
+        return
+    snippet = run.wait(run.bench.snippet.stream(chosen, library, **run.options))
+    if output:
+        write_text(output, snippet.code)
+    elif not shared.json:
+        print(snippet.code, end="")
+    run.finish(snippet)
+
+
+@on_files
+def import_(
+    shared: Shared,
+    folder: Annotated[Path, Argument(help="A copy of the dual-route paper's repository, or its cache folder.")],
+    output: Annotated[Path, Option(help="The session to write.", metavar="FILE")],
+) -> None:
+    """Read the paper's published scores into a session, without loading any weights."""
+    from headbench.importing import import_scores
+
+    if not shared.model:
+        raise HeadbenchError("say whose scores to read, as in --model meta-llama/Llama-2-7b-hf")
+    run = begin(shared)
+    session, report = import_scores(folder, shared.model)
+    session.save(output)
+    report.notes.append(f"Open it with: headbench --session {output}")
+    run.finish(report, report)
+
+
+@on_files
+def verify(shared: Shared) -> None:
+    """Check the engine against plain TransformerLens hooks, on this model."""
+    shared.no_cache = True
+    run = begin(shared)
+    report = run.wait(run.bench.verify.stream())
+    run.finish(report, report)
+    raise Exit(1 if report.findings["failures"].value else 0)

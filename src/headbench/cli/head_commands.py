@@ -1,0 +1,146 @@
+"""Commands that score heads and knock them out."""
+
+from typing import Annotated
+
+from typer import Argument, Option
+
+from headbench.catalogue import GIVEN_A_SET, PARTS, SCORES
+from headbench.cli.app import Heads, begin, command
+from headbench.cli.options import Shared
+from headbench.errors import choose
+
+Top = Annotated[int, Option(help="How many heads to print; 0 for all.", min=0, metavar="N")]
+on_heads = command("Scores and knockouts")
+
+
+@on_heads
+def score(
+    shared: Shared,
+    names: Annotated[list[str], Argument(help=f"Any of {', '.join(SCORES)}.", metavar="NAME...")],
+    heads: Heads = None,
+    top: Top = 15,
+) -> None:
+    """Score every head."""
+    names = list(dict.fromkeys(choose("score", name, SCORES) for name in names))
+    run = begin(shared)
+    from headbench.display.views import score_report
+
+    out = run.heads(heads) if set(names) & set(GIVEN_A_SET) else []
+    scores = {name: run.wait(run.bench.score.stream(name, out, **run.options)) for name in names}
+    first, *others = scores.values()
+    settings = first.settings
+    for other in others:  # what they differ in stays with each score
+        settings = {k: v for k, v in (other.settings | settings).items() if other.settings.get(k, v) == v}
+    document = {
+        "model": first.model,
+        "settings": settings,
+        "scores": {n: s.to_json() for n, s in scores.items()},
+    }
+    shown, whole = ([score_report(score, limit) for score in scores.values()] for limit in (top or None, None))
+    run.finish(document, *shown, exported=whole)
+
+
+@on_heads
+def knockout(
+    shared: Shared,
+    heads: Heads = None,
+    control: Annotated[bool, Option(help="Repeat the knockouts on ordinary text.")] = True,
+) -> None:
+    """Knock heads out one at a time and all together."""
+    run = begin(shared)
+    from headbench.display.views import knockout_report
+
+    chosen = run.heads(heads)
+    result = run.wait(run.bench.knockout.stream(chosen, control=control, **run.options))
+    run.finish(result, knockout_report(result))
+
+
+@on_heads
+def combinations(
+    shared: Shared,
+    heads: Heads = None,
+    parts: Annotated[str, Option(help="Which to measure.", metavar="LIST")] = ",".join(PARTS),
+    orders: Annotated[int, Option(help="Orders to sample, past eight heads.", min=4, metavar="N")] = 32,
+) -> None:
+    """Alone, left in, in rank order, in pairs, and as Shapley shares."""
+    wanted = [choose("part", part, PARTS) for part in parts.split(",")]
+    run = begin(shared)
+    from headbench.display.set_views import combinations_report
+
+    chosen = run.heads(heads)
+    result = run.wait(run.bench.combinations.stream(chosen, parts=wanted, orders=orders, **run.options))
+    run.finish(result, combinations_report(result))
+
+
+@on_heads
+def versus(
+    shared: Shared,
+    other: Annotated[str, Option(help="The set to compare with.", metavar="HEADS")],
+    heads: Heads = None,
+) -> None:
+    """Compare two sets side by side."""
+    run = begin(shared)
+    from headbench.display.set_views import versus_report
+
+    first, second = run.heads(heads), run.heads(other)
+    result = run.wait(run.bench.versus.stream(first, second, **run.options))
+    run.finish(result, versus_report(result, [heads or run.session.active, other]))
+
+
+@on_heads
+def backups(shared: Shared, heads: Heads = None, top: Top = 15) -> None:
+    """Rank the heads that take over when a set is out."""
+    run = begin(shared)
+    from headbench.display.set_views import backups_report
+
+    chosen = run.heads(heads)
+    result = run.wait(
+        run.bench.backups.stream(chosen, **run.options),
+        lambda partial: f"after {partial.n} prompts: {' '.join(entry.head for entry in partial.ranking[:10])}",
+    )
+    run.finish(result, backups_report(result, top or None), exported=[backups_report(result)])
+
+
+@on_heads
+def search(
+    shared: Shared,
+    heads: Heads = None,
+    share: Annotated[float, Option(help="Of the set's damage.", min=0.01, max=1, metavar="FRACTION")] = 0.8,
+    among: Annotated[str | None, Option(help="The candidates, if not the set; *.* for all.", metavar="HEADS")] = None,
+) -> None:
+    """Search greedily for a small set that does most of a set's damage."""
+    run = begin(shared)
+    from headbench.display.set_views import search_report
+
+    chosen, candidates = run.heads(heads), run.heads(among) if among else None
+    result = run.wait(
+        run.bench.search.stream(chosen, share=share, among=candidates, **run.options),
+        lambda partial: " ".join(f"{step.head} ({step.share:.0%})" for step in partial.steps),
+    )
+    run.finish(result, search_report(result))
+
+
+@on_heads
+def random(
+    shared: Shared,
+    heads: Heads = None,
+    sets: Annotated[int, Option(help="How many random sets.", min=2, metavar="N")] = 20,
+) -> None:
+    """Compare a set with random sets from the same layers."""
+    run = begin(shared)
+    from headbench.display.set_views import random_report
+
+    chosen = run.heads(heads)
+    result = run.wait(run.bench.random.stream(chosen, sets=sets, **run.options))
+    run.finish(result, random_report(result))
+
+
+@on_heads
+def methods(shared: Shared, heads: Heads = None) -> None:
+    """Knock a set out under all five ablation methods."""
+    run = begin(shared)
+    from headbench.display.set_views import methods_report
+
+    chosen = run.heads(heads)
+    result = run.wait(run.bench.methods.stream(chosen, **run.options))
+    run.finish(result, methods_report(result))

@@ -1,0 +1,109 @@
+"""Commands that work on one prompt."""
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from headbench.catalogue import LENSES
+from headbench.cli.app import Heads, begin, command
+from headbench.cli.options import Shared
+from headbench.errors import HeadbenchError, choose
+from headbench.heads import Head
+
+if TYPE_CHECKING:
+    from headbench.cli.invocation import Invocation
+
+MaxTokens = Annotated[int | None, Option(help="How many new tokens (24).", min=1, metavar="N")]
+Temperature = Annotated[float | None, Option(help="0, the default, is greedy.", min=0, metavar="T")]
+Token = Annotated[int, Option(help="Its position: 0 is BOS, -1 the last.", metavar="N")]
+on_prompt = command("One prompt")
+
+
+def _begin(shared: Shared) -> "Invocation":
+    run = begin(shared)
+    if not run.session.prompt:
+        raise HeadbenchError("the prompt is empty; type some text")
+    return run
+
+
+def _sampling(run: "Invocation", max_tokens: int | None, temperature: float | None) -> dict[str, Any]:
+    saved = run.session.generation
+    return {
+        "max_tokens": max_tokens or saved.max_tokens,
+        "temperature": saved.temperature if temperature is None else temperature,
+        "sampling_seed": run.given.get("seed", saved.seed),
+        **run.options,
+    }
+
+
+@on_prompt
+def generate(
+    shared: Shared, heads: Heads = None, max_tokens: MaxTokens = None, temperature: Temperature = None
+) -> None:
+    """Continue a prompt, intact and with heads out."""
+    run = _begin(shared)
+    from headbench.display.generation import generation_report
+
+    chosen = run.heads(heads, required=False)
+    result = run.wait(run.bench.generate.stream(heads=chosen, **_sampling(run, max_tokens, temperature)))
+    run.finish(result, generation_report(result))
+
+
+@on_prompt
+def patch(
+    shared: Shared,
+    source: Annotated[str | None, Option(help="The prompt to take the outputs from.", metavar="TEXT")] = None,
+    heads: Heads = None,
+    max_tokens: MaxTokens = None,
+    temperature: Temperature = None,
+) -> None:
+    """Continue a prompt with heads' outputs patched in from another."""
+    run = _begin(shared)
+    from headbench.display.token_views import patch_report
+
+    if not (source := source or run.session.source_prompt):
+        raise HeadbenchError("the source prompt is empty; give --source")
+    chosen = run.heads(heads)
+    result = run.wait(run.bench.patch.stream(source=source, heads=chosen, **_sampling(run, max_tokens, temperature)))
+    run.finish(result, patch_report(result))
+
+
+@on_prompt
+def attention(
+    shared: Shared,
+    head: Annotated[str, Option("--head", help="The head to look through.", metavar="HEAD")],
+    token: Token = -1,
+    weighted: Annotated[bool, Option("--weighted", help="Weight by the values' norms.")] = False,
+    heads: Heads = None,
+) -> None:
+    """Show where a head looks from a token, with --heads knocked out."""
+    looking, run = Head.parse(head), _begin(shared)
+    from headbench.display.token_views import attention_report
+
+    chosen = run.heads(heads, required=False)
+    run.bench.info.shape.check(looking)
+    result = run.wait(run.bench.attention.stream(heads=chosen, tokens=[token], weighted=weighted, **run.options))
+    position, weights = result.positions[0], result.weights[*looking, 0]
+    document = result.copy(weights=weights).to_json() | {"head": str(looking), "position": position}
+    del document["positions"]
+    run.finish(document, attention_report(result, looking, position))
+
+
+@on_prompt
+def lens(
+    shared: Shared,
+    lens: Annotated[str | None, Option("--lens", help=f"One of {', '.join(LENSES)}.", metavar="NAME")] = None,
+    heads: Heads = None,
+    token: Token = -1,
+    top: Annotated[int, Option(help="How many words a layer.", min=1, metavar="N")] = 5,
+) -> None:
+    """Read a token's residual stream at each layer, through --heads or a named lens."""
+    run = _begin(shared)
+    from headbench.display.token_views import lens_report
+
+    name = choose("lens", lens, LENSES) if lens else "set" if heads or run.session.heads else "logit"
+    if heads and name != "set":
+        raise HeadbenchError(f"the {name} lens has heads of its own; give --heads or --lens, not both")
+    chosen = run.heads(heads) if name == "set" else run.heads("", required=False)
+    result = run.wait(run.bench.lens.stream(heads=chosen, lens=name, tokens=[token], top=top, **run.options))
+    run.finish(result, lens_report(result, result.readings[0].position, name))

@@ -1,0 +1,34 @@
+"""Splits batches of prompts among the processes that torchrun or `accelerate launch` started."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
+from typing import Any, TypeVar
+
+from torch import distributed
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+class Team:
+    """Every process runs the same job, and they meet in these methods. Alone, they do the obvious."""
+
+    def __init__(self) -> None:
+        self.rank, self.size = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
+        if self.size > 1 and not distributed.is_initialized():
+            distributed.init_process_group("gloo")  # only small arrays travel, so the CPU's network will do
+
+    def gather(self, value: T) -> list[T]:
+        if self.size == 1:
+            return [value]
+        values: list[Any] = [None] * self.size
+        distributed.all_gather_object(values, value)
+        return values
+
+    def map(self, function: Callable[[T], R], items: Iterable[T]) -> Iterator[tuple[T, R]]:
+        """Each item with its result, in order, of which this process computed its share."""
+        remaining = iter(items)
+        while turn := list(islice(remaining, self.size)):
+            results: list[Any] = self.gather(function(turn[self.rank]) if self.rank < len(turn) else None)
+            yield from zip(turn, results, strict=False)

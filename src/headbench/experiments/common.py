@@ -1,0 +1,50 @@
+"""What the experiments on the paper share."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Annotated, TypeVar
+
+from pydantic import Field, NonNegativeInt
+
+from headbench.catalogue import GIVEN_A_SET, SCORES
+from headbench.documents import Record
+from headbench.heads import Head
+from headbench.knockouts.lab import Lab
+from headbench.scores import score
+from headbench.settings import Count, Settings, one_of
+
+T = TypeVar("T")
+Ranking = Annotated[str, one_of("score", [name for name in SCORES if name not in GIVEN_A_SET])]
+
+
+class Ranked(Record):
+    """The parameters of an experiment that takes the top k heads by some scores."""
+
+    shares: Annotated[list[Annotated[float, Field(ge=0, le=1)]], Field(min_length=1, max_length=100)] = [0.08]
+    """The values of k, as shares of the model's heads."""
+    k: Annotated[list[NonNegativeInt], Field(max_length=100)] = []
+    """The values of k themselves, in place of `shares`."""
+    score_n: Count | None = None
+    """The scores' number of prompts, if not the run's own n."""
+
+    def sizes(self, lab: Lab) -> list[int]:
+        total = len(lab.model.shape.all())
+        return sorted({min(total, k) for k in self.k or (max(1, round(s * total)) for s in self.shares)} - {0}) or [1]
+
+    def ranking(self, lab: Lab, name: str, settings: Settings) -> list[Head]:
+        *_, final = score(lab, name, settings.but(n=self.score_n or settings.n))
+        return final.ranking()
+
+
+def in_turn(streams: Iterable[Iterator[T]]) -> Iterator[T]:
+    """The streams' items, one from each in turn, so that all of them refine together."""
+    running = list(streams)
+    while running:
+        for stream in list(running):
+            try:
+                yield next(stream)
+            except StopIteration:
+                running.remove(stream)
+
+
+def top_sets(rankings: dict[str, list[Head]], k: int, names: Sequence[str] | None = None) -> dict[str, list[Head]]:
+    return {f"top{k} {name}": rankings[name][:k] for name in names or rankings if name in rankings}

@@ -1,0 +1,90 @@
+"""Do the backup score and plain single knockouts find the heads that are known to cover for a set?"""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from headbench.display.text import with_error
+from headbench.documents import Record
+from headbench.heads import Head
+from headbench.knockouts.lab import Lab
+from headbench.model_names import same_model
+from headbench.report import Cell, Finding, Plot, Report, Series, Table
+from headbench.results import Estimate, Score
+from headbench.scores import score
+from headbench.session import Heads
+from headbench.settings import Settings
+
+
+class Parameters(Record):
+    heads: Heads
+    known: Heads
+    known_in: str = "gpt2"
+    """The model in which these heads were found."""
+
+
+def run(lab: Lab, settings: Settings, parameters: Parameters) -> Iterator[Report]:
+    heads, known = ([lab.model.shape.check(head) for head in some] for some in (parameters.heads, parameters.known))
+    evaluator, foreign = lab.evaluator(settings), not same_model(parameters.known_in, lab.info.name)
+    list(evaluator.measure([heads], "the set"))
+
+    def report(by: Score, more: dict[str, Score]) -> Report:
+        result = _report(by, more, known, Estimate.of(evaluator.values([])), evaluator.estimate(heads))
+        result.sets = {"name movers": heads, "top backups": by.ranking()[: len(known)]}
+        if foreign:
+            result.verdict.insert(
+                0, f"These heads were found in {parameters.known_in}, and mean nothing in this model."
+            )
+        return result
+
+    for by in score(lab, "backup", settings, heads):
+        yield report(by, {})
+    yield report(by, {name: [*score(lab, name, settings, heads)][-1] for name in ("effect", "given")})
+
+
+def roc_auc(ranking: Sequence[Head], known: Sequence[Head]) -> float:
+    """The chance that a known head ranks above another one."""
+    hits = np.array([head in known for head in ranking])
+    return float(hits.cumsum()[~hits].sum() / max(1, hits.sum() * (~hits).sum()))
+
+
+def _report(by: Score, more: dict[str, Score], known: list[Head], intact: Estimate, joint: Estimate) -> Report:
+    ranking, metric = by.ranking(), by.settings["metric"]
+    rankings = {"backup score": ranking}
+    if more:
+        rankings["single knockouts"] = sorted(ranking, key=lambda head: -more["effect"].at(head).value)
+    aucs = {name: roc_auc(order, known) for name, order in rankings.items()}
+    found = len(set(ranking[: 2 * len(known)]) & set(known))
+    quality = "well" if aucs["backup score"] >= 0.9 else "in part" if aucs["backup score"] >= 0.7 else "poorly"
+    rows: list[list[Cell]] = [
+        [
+            rank,
+            head,
+            by.at(head),
+            *(other.at(head) for other in more.values()),
+            "known" if head in known else "",
+        ]
+        for rank, head in enumerate(ranking, 1)
+        if rank <= 2 * len(known) or head in known
+    ]
+    curves = []
+    for name, order in rankings.items():
+        places = [rank for rank, head in enumerate(order, 1) if head in known]
+        curves.append(Series(name, places, list(range(1, len(places) + 1))))
+    columns = ["rank", "head", "backup score", *["effect alone", "given the set"][: len(more)], ""]
+    return Report(
+        verdict=[
+            f"Knocking out the set costs {with_error(joint)} of an intact {metric} of {with_error(intact)}.",
+            f"The backup score finds the known backups {quality}: "
+            f"{found} of {len(known)} are in its top {2 * len(known)}.",
+        ],
+        findings={
+            key: Finding(f"ROC-AUC of the {name}", auc)
+            for key, (name, auc) in zip(("roc_auc", "single_roc_auc"), aucs.items(), strict=False)
+        },
+        blocks=[
+            Table("Who takes over", columns, rows, bars=2, signed=True),
+            Plot("Known backups found, going down each ranking", "rank", "found", curves),
+        ],
+        settings=by.settings,
+    )

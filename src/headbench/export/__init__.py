@@ -1,0 +1,66 @@
+"""Takes a result away as a file. Every file records what its numbers depend on."""
+
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from headbench.errors import HeadbenchError, choose
+from headbench.files import check_writable, replacing
+from headbench.report import Report
+
+FORMATS = (".csv", ".json", ".md", ".png", ".svg")
+_RECORDED = ("revision", "dtype", "data", "seed", "method")
+
+Files = dict[Path, bytes]
+
+
+def check_target(path: Path) -> None:
+    if path.suffix.lower() not in FORMATS:
+        raise HeadbenchError(f"cannot export to {path}; end the name with one of {', '.join(FORMATS)}")
+    check_writable(path)
+
+
+def provenance(report: Report) -> dict[str, Any]:
+    """The model, revision, precision, data, seed and method, then any other settings."""
+    recorded = {key: "none" if (value := report.settings.get(key)) is None else value for key in _RECORDED}
+    return {"model": report.model} | recorded | {k: v for k, v in report.settings.items() if k not in recorded}
+
+
+def numbered(path: Path) -> Iterator[Path]:
+    """Names for several files: the one that was asked for, then `name-2`, `name-3` and so on."""
+    yield path
+    for index in range(2, 10_000):
+        yield path.with_name(f"{path.stem}-{index}{path.suffix}")
+
+
+def prepare(path: Path, document: dict[str, Any], reports: Sequence[Report], figures: str = "png") -> Files:
+    """The files of an export, by the name's ending. Nothing is written yet."""
+    from headbench.export import markdown, tables
+
+    check_target(path)
+    suffix = path.suffix.lower()
+    if suffix == ".json":
+        whole = document | {
+            "provenance": provenance(reports[0]),
+            "tables": [tables.as_json(table) for report in reports for table in tables.of(report)],
+        }
+        return {path: json.dumps(whole, indent=1, allow_nan=False).encode()}
+    if suffix == ".md":
+        return markdown.files(path, [(r, provenance(r)) for r in reports], choose("format", figures, ("png", "svg")))
+    if suffix == ".csv":
+        contents = [tables.as_csv(table, provenance(report)) for report in reports for table in tables.of(report)]
+    else:
+        from headbench.export.figures import figure
+
+        drawn = (figure(block, provenance(report), suffix[1:]) for report in reports for block in report.blocks)
+        contents = [content for content in drawn if content]
+    if not contents:
+        raise HeadbenchError(f"this result has nothing to put in a {suffix} file; use .json or .md")
+    return dict(zip(numbered(path), contents, strict=False))
+
+
+def write(files: Files) -> None:
+    for path, content in files.items():
+        with replacing(path) as file:
+            file.write(content)

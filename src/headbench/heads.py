@@ -101,3 +101,11 @@ def select(
 def spell(heads: Iterable[Head], separator: str = ",") -> str:
     """Heads as text that `select` reads back."""
     return separator.join(map(str, heads))
+
+
+def parse_list(written: Iterable[object]) -> list[Head]:
+    """Heads from a file, where one item may hold several. Only plain heads will do: no `5.*`, no `top5`."""
+    words = (
+        re.findall(r"[^,;\s]+", _PAIR.sub(r"\1.\2", item)) if isinstance(item, str) else [item] for item in written
+    )
+    return list(dict.fromkeys(Head.parse(word) for some in words for word in some))

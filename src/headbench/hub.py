@@ -38,7 +38,7 @@ def has_tokenizer(folder: Path) -> bool:
     return any((folder / name).exists() for name in _TOKENIZERS)
 
 
-def locate(name: str, revision: str | None) -> Path:
+def locate(name: str, revision: str | None, *, download: bool = True) -> Path:
     """The folder that holds the model's `config.json`. A model that is already here needs no network."""
     if Path(name).is_absolute():
         if not (Path(name) / "config.json").is_file():
@@ -47,8 +47,13 @@ def locate(name: str, revision: str | None) -> Path:
             raise HeadbenchError(f"{name} is a folder, which has no revisions; leave out the revision")
         return Path(name)
     with _explained(name, revision):
-        cached = hub.try_to_load_from_cache(name, "config.json", revision=revision)
-        path = cached if isinstance(cached, str) else hub.hf_hub_download(name, "config.json", revision=revision)
+        path = hub.try_to_load_from_cache(name, "config.json", revision=revision)
+        if not isinstance(path, str):
+            if not download:
+                raise HeadbenchError(f"{name} is not cached")
+            # Asked once first, since a download that cannot connect goes on trying for half a minute.
+            hub.get_hf_file_metadata(hub.hf_hub_url(name, "config.json", revision=revision), timeout=20)
+            path = hub.hf_hub_download(name, "config.json", revision=revision)
     return Path(path).parent
 
 

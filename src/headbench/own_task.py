@@ -64,7 +64,7 @@ class OwnTask(Record):
     def read(cls, path: Path) -> Self:
         columns = [name for name in Example.model_fields if name != "line"]
         rows, checked = [], set(columns)
-        for line, cells in read_rows(expand(path), ["prompt", "answer"]):
+        for line, cells in read_rows(expand(path), columns[:2], optional=columns[2:]):
             place = f"{path}, line {line}: "
             for name in cells.keys() - checked:  # other columns are passed over, unless they look misspelt
                 checked.add(name)

@@ -17,7 +17,7 @@ def cached_scores(spec: ModelSpec, seed: int) -> dict[str, Score]:
     """The induction and copying scores on the built-in data, as far as earlier runs took them."""
     name, corpus, found = model_names.resolve(spec.model), Corpus("builtin"), {}
     with suppress(HeadbenchError, OSError):  # loading the model will say what is wrong
-        store = Store.of(hub.fingerprint(name, hub.locate(name, spec.revision)), spec)
+        store = Store.of(hub.fingerprint(name, hub.locate(name, spec.revision, download=False)), spec)
         keys = {
             "induction": seed,
             "token": corpus.span_key(seed, concepts=False),

@@ -23,7 +23,7 @@ _SPACE = re.compile(r"\s*")
 
 
 def read_rows(
-    path: Path, required: Sequence[str], aliases: Mapping[str, str] = {}
+    path: Path, required: Sequence[str], aliases: Mapping[str, str] = {}, optional: Sequence[str] = ()
 ) -> Iterator[tuple[int, dict[str, str]]]:
     """The rows that are not blank. Columns' names are put in lower case, and empty cells are left out."""
 
@@ -50,7 +50,7 @@ def read_rows(
         for key, value in row.items():
             if column(key) in cells:
                 raise HeadbenchError(f"{place}: {column(key)!r} appears twice")
-            if isinstance(value, dict | list) and column(key) in required:
+            if isinstance(value, dict | list) and column(key) in (*required, *optional):
                 raise HeadbenchError(f"{place}: {column(key)!r} should be one piece of text")
             if value not in (None, ""):
                 cells[column(key)] = value if isinstance(value, str) else json.dumps(value)

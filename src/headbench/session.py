@@ -6,13 +6,13 @@ from os import PathLike
 from typing import Annotated, Any, Self
 
 import numpy as np
-from pydantic import AfterValidator, Field, PlainSerializer, PlainValidator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, PlainValidator, model_validator
 
 from headbench.catalogue import GIVEN_A_SET, ON_THE_TASK, SCORES
 from headbench.documents import Document, Record, located, to_yaml, validate
 from headbench.errors import HeadbenchError, unknown
 from headbench.files import expand, write_text
-from headbench.heads import Head, Shape
+from headbench.heads import Head, Shape, parse_list
 from headbench.model_names import same_model
 from headbench.results import Array, ModelInfo, Score
 from headbench.settings import Options, Prompt, Sampling, Settings, one_of
@@ -25,10 +25,10 @@ ROUTES = "routes"  # the view of both copying scores at once
 
 
 def _head_list(written: object) -> list[Head]:
-    items = written.replace(",", " ").split() if isinstance(written, str) else written or []
+    items = [written] if isinstance(written, str) else written or []
     if not isinstance(items, list | tuple):
         raise HeadbenchError("a set should be a list of heads, such as [5.5, 7.10]")
-    return list(dict.fromkeys(map(Head.parse, items)))
+    return parse_list(items)
 
 
 def _plausible(shape: Shape) -> Shape:
@@ -47,7 +47,15 @@ def _set_name(name: str) -> str:
 
 
 Heads = Annotated[list[Head], PlainValidator(located(_head_list)), PlainSerializer(lambda heads: list(map(str, heads)))]
-Sets = dict[Annotated[str, AfterValidator(located(_set_name))], Heads]
+
+
+def _distinct_names(sets: object) -> object:
+    if isinstance(sets, dict) and len({str(name).strip() for name in sets}) < len(sets):
+        raise ValueError("two sets have the same name, but for spaces")
+    return sets
+
+
+Sets = Annotated[dict[Annotated[str, AfterValidator(located(_set_name))], Heads], BeforeValidator(_distinct_names)]
 
 
 def _rounded(grid: Array) -> list[list[float]]:

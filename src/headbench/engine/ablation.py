@@ -38,13 +38,13 @@ class _Branches:
 
 
 def ablate(
-    model: Model, tokens: Tensor, sets: Sequence[frozenset[Head]], replacement: Replacement, read: Tensor
+    model: Model, tokens: Tensor, sets: Sequence[frozenset[Head]], replacement: Replacement, places: Tensor
 ) -> Iterator[tuple[list[int], Tensor]]:
-    """The last residual stream under each of some distinct `sets` of knockouts, where `read` is true.
+    """The last residual stream under each of some distinct `sets` of knockouts, at `places` in the flattened tokens.
 
     The sets form a tree: those that agree on all layers so far are one state, which branches at the first
     layer where they differ. The tree is walked depth first, as many states at a time as the budget holds.
-    Yields some sets' indices and their streams, [set, read, model].
+    Yields some sets' indices and their streams, [set, place, model].
     """
     batch, length = tokens.shape
     width = max(1, model.budget // tokens.numel())
@@ -52,7 +52,6 @@ def ablate(
     positions = torch.arange(length, device=model.device)
     masks = model.mask(sets)
     edits = [_by_layer(heads) for heads in sets]
-    places = read.flatten().nonzero()[:, 0]
 
     def branch(layer: int, hidden: Tensor, states: list[list[int]]) -> list[_Branches]:
         attention = model.attention(layer, hidden.flatten(0, 1), embedded.rotary[layer])

@@ -1,6 +1,6 @@
 """Generation for several prompts in one batch, each with its own knockouts."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import torch
 from torch import Tensor
@@ -15,7 +15,7 @@ from headbench.heads import Head
 def decode(
     model: Model,
     prompts: Prompts,
-    sets: Sequence[Iterable[Head]],
+    sets: Sequence[Sequence[Head]],
     values: Tensor,
     steps: int,
     *,
@@ -31,7 +31,7 @@ def decode(
     """
     tokens, lengths = model.pad(prompts)
     replacement, masks = Replacement(values), model.mask(sets)
-    edited = masks.any(2).any(0).tolist()
+    edited = {head.layer for heads in sets for head in heads}
     rows = torch.arange(len(prompts), device=model.device)[:, None]
     generator = torch.Generator().manual_seed(seed)
     filled = tokens.shape[1]
@@ -59,7 +59,7 @@ def decode(
                 cache[layer][:, rows, :, positions] = new.permute(1, 3, 0, 2, 4)
                 attention.key, attention.value = cache[layer][..., : filled + step, :]
                 outputs = attention.outputs(positions)
-            if edited[layer]:
+            if layer in edited:
                 outputs = replacement.apply(layer, outputs, masks[:, layer], positions)
             hidden = model.finish(layer, hidden, outputs)
         logits = model.logits((at(hidden, lengths[:, None] - 1) if reading else hidden)[:, 0])

@@ -70,7 +70,7 @@ def _refuse_by_kind(name: str, folder: Path, trust: bool) -> None:
             raise HeadbenchError("it comes with code of its own; read that code, then pass --trust-remote-code")
         config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
     architecture = (config.architectures or [f"{config.model_type}ForCausalLM"])[0]
-    if not architecture.endswith(("ForCausalLM", "LMHeadModel")) or not getattr(config, "is_decoder", True):
+    if not architecture.endswith(("ForCausalLM", "LMHeadModel")):
         raise HeadbenchError(f"{name} is a {architecture}; headbench needs a causal language model")
     if not getattr(config, "num_attention_heads", None):
         raise HeadbenchError(f"{name} is a {architecture}, which has no attention heads")

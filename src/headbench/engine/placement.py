@@ -96,13 +96,13 @@ def place(stock: Any, skeleton: nn.Module, where: Plan, compute: torch.dtype) ->
         return next(inside, where.device)
 
     kernels.accelerate(stock.base_model, stock.base_model_prefix, home)
+    saved = skeleton.state_dict()
     for name, buffer in skeleton.named_buffers():  # constants, which a 16-bit load would have rounded
-        if name not in skeleton.state_dict():
-            stock.get_buffer(name).data = buffer.to(where.device)
+        if name not in saved:
+            stock.get_buffer(name).data = buffer
+    stock.to(where.device)
     for parameter in stock.parameters():
-        parameter.data = parameter.data.to(where.device, compute)
-    for buffer in stock.buffers():
-        buffer.data = buffer.data.to(where.device)
+        parameter.data = parameter.data.to(compute)
 
 
 def budget(config: Any, device: torch.device, free: int) -> int:

@@ -31,7 +31,7 @@ def checked_model(stock: Any, tokenizer: Tokenizer, reload: Callable[[], Any]) -
         sets = [frozenset(), frozenset({_EDIT})]
         replacement = Replacement(model.tensor(_VALUE).expand(model.shape.layers, 1, 1, 1, 1))
         actual = torch.empty_like(expected)
-        for indices, hidden in ablate(model, tokens, sets, replacement, torch.ones_like(tokens)):
+        for indices, hidden in ablate(model, tokens, sets, replacement, model.tensor(range(tokens.shape[1]))):
             actual[indices] = model.logits(hidden)
         windows = [layer.attention.window for layer in layers(model, tokens[:, :1])]
     except (LookupError, TypeError, AttributeError, ValueError, RuntimeError) as error:

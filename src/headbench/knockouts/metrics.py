@@ -21,8 +21,9 @@ class Batch:
         self._answers = answers
         self.tokens, lengths = model.pad([row.tokens[:-1] for row in rows])
         self.first_read = model.tensor([row.start - 1 for row in rows])
-        positions = torch.arange(self.tokens.shape[1], device=model.device)
-        self.read = (positions >= self.first_read[:, None]) & (positions < lengths[:, None])
+        width = self.tokens.shape[1]
+        read = [i * width + at for i, row in enumerate(rows) for at in range(row.start - 1, len(row.tokens) - 1)]
+        self.read = model.tensor(read)
         self._targets = model.tensor([token for row in rows for token in row.tokens[row.start :]])
         self._counts = lengths - self.first_read
         self._offsets = self._counts.cumsum(0) - self._counts  # of each row's first place
@@ -75,7 +76,7 @@ class Batch:
 
     @cached_property
     def _owner(self) -> Tensor:  # [place, row]
-        return torch.eye(len(self.rows), device=self.model.device).repeat_interleave(self._counts, 0)
+        return torch.nn.functional.one_hot(self.read // self.tokens.shape[1], len(self.rows)).float()
 
     def _mean(self, values: Tensor) -> Tensor:
         return values @ self._owner / self._counts

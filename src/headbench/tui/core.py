@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from rich.segment import Segment
-from textual.app import App, ComposeResult
+from textual.app import ComposeResult
 from textual.color import Color
 from textual.containers import Container
 from textual.dom import DOMNode
@@ -27,6 +27,7 @@ from headbench.tui.pane import Part
 from headbench.tui.prompt import Editor, PromptPane
 from headbench.tui.results import ResultsPane
 from headbench.tui.slots import MODEL, Slots
+from headbench.tui.typeahead import TypeAhead
 from headbench.worker.client import Worker
 
 
@@ -43,7 +44,7 @@ class Answered(Message):
     """The worker has events to collect."""
 
 
-class Core(App[None]):
+class Core(TypeAhead):
     _guard = _NoControlCodes()
 
     def __init__(self, worker: Worker, desk: Desk) -> None:

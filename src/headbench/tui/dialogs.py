@@ -100,6 +100,7 @@ class Choice(Dialog):
         if event.key in ("j", "k") and not matches:
             options.action_cursor_down() if event.key == "j" else options.action_cursor_up()
         elif len(matches) == 1:
+            event.stop()  # or, with the dialog gone, it would act on the bench too
             self._choose(matches[0])
         elif matches:
             options.highlighted = next((i for i in matches if i > (options.highlighted or 0)), matches[0])

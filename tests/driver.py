@@ -1,0 +1,60 @@
+"""Drives the real screen, with the real worker process behind it."""
+
+import asyncio
+from contextlib import asynccontextmanager
+
+from headbench.model_names import ModelSpec
+from headbench.session import Session
+from headbench.tui.app import HeadbenchApp
+from headbench.tui.desk import Desk
+from headbench.worker.client import Worker
+
+
+class Driver:
+    def __init__(self, app, pilot):
+        self.app, self.pilot, self.desk = app, pilot, app.desk
+
+    @property
+    def heads(self):
+        return [str(head) for head in self.desk.session.heads]
+
+    @property
+    def lines(self):
+        return [strip.text for strip in self.app.screen._compositor.render_strips()]
+
+    @property
+    def text(self):
+        return "\n".join(self.lines)
+
+    async def press(self, *keys):
+        await self.pilot.press(*keys)
+        await self.app.typed.join()
+        await self.pilot.pause()
+
+    async def answer(self, text):
+        """Type over a form's first field, and accept it."""
+        self.app.focused.value = text
+        await self.press("enter")
+
+    async def until(self, condition, timeout=90):
+        try:
+            async with asyncio.timeout(timeout):
+                while not (condition in self.text if isinstance(condition, str) else condition()):
+                    await self.pilot.pause(0.02)
+        except TimeoutError:
+            raise AssertionError(f"never saw {condition}:\n{self.text}") from None
+
+    async def settled(self, *names):
+        """Wait for the generation, the tab and any other jobs named."""
+        await self.until(
+            lambda: self.app.ready and all(self.app.slots[n].job is None for n in ("generation", self.desk.tab, *names))
+        )
+        await self.pilot.pause()
+
+
+@asynccontextmanager
+async def opened(model, size=(120, 40), session=None, path=None, **options):
+    desk = Desk(session or Session(model=model), path)
+    app = HeadbenchApp(Worker(ModelSpec(model)), desk, **options)
+    async with app.run_test(size=size, notifications=True) as pilot:
+        yield Driver(app, pilot)

@@ -1,0 +1,145 @@
+import weakref
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from headbench import Bench, Head, HeadbenchError, verdicts
+from headbench.display.render import render
+from headbench.engine.blocks import Blocks
+from headbench.experiments import languages
+from headbench.experiments.ioi_backups import roc_auc
+from headbench.presets import FOLDER, preset_names, read_preset
+from headbench.results import Effect, Estimate, Knockout
+from tests import tiny
+from tests.stock import Stock
+
+SMALL = {"gpt2-ioi-backups": {"heads": "1.0", "known": ["2.1", "2.2"]}, "dual-route-lesions": {"k": "1,3"}}
+
+
+@pytest.mark.parametrize("name", [name for name in preset_names() if name != "dual-route-training"])
+def test_every_preset_refines_and_draws(bench, name):
+    reports = [report.to_json() and report for report in bench.run.stream(name, SMALL.get(name, {}), n=4)]
+    final = reports[-1]
+    assert final.title == read_preset(name)[0].title and any(final.verdict)
+    for report in reports[:: max(1, len(reports) // 4)]:
+        for width in (40, 120):
+            assert "nan" not in " ".join(line.plain for line in render(report, width)).lower().split()
+    assert all(head in bench.info.shape.all() for heads in final.sets.values() for head in heads)
+
+
+def test_the_notes_findings_follow_from_the_scores(bench):
+    findings = bench.run("gpt2-redundancy", {"top": 3}).findings
+    induction, effect = (bench.score(name, method="task-mean") for name in ("induction", "effect"))
+    knockout = bench.knockout(induction.ranking()[:3], method="task-mean")
+    assert {name: finding.value for name, finding in findings.items()} == pytest.approx(
+        {
+            "baseline_loss": knockout.baseline,
+            "joint_loss": knockout.baseline + knockout.joint.effect,
+            "sum_of_singles": sum(effect.mean[head] for head in induction.ranking()[:3]),
+            "spearman": stats.spearmanr(induction.mean.ravel(), effect.mean.ravel()).statistic,
+            "top10_overlap": len(set(induction.ranking()[:3]) & set(effect.ranking()[:3])),
+        },
+        abs=1e-5,
+    )
+    assert (findings["joint_loss"].published, findings["sum_of_singles"].published) == (8.19, None)
+
+
+def test_where_the_layer_0_head_attends(bench, folder):
+    findings = bench.run("gpt2-layer0").findings
+    on_text = bench.knockout("0.3", task="text", method="task-mean")
+    patterns = [Stock(folder()).inside(record["tokens"]).pattern[0, 3] for record in bench.prompts()]
+    assert findings["text_effect"].value == pytest.approx(on_text.joint.effect)
+    assert findings["self_attention"].value == pytest.approx(
+        np.mean([p.diagonal()[1:].mean() for p in patterns]), abs=1e-5
+    )
+    assert findings["previous_attention"].value == pytest.approx(
+        np.mean([p.diagonal(-1).mean() for p in patterns]), abs=1e-5
+    )
+
+
+def test_a_model_without_the_effect_is_told_so(bench):
+    lesions = " ".join(bench.run("dual-route-lesions", {"k": "2", "tasks": "fr-en,copy,nonsense"}, n=3).verdict)
+    assert "does not show" in lesions and "too weak for fr-en, copy and nonsense" in lesions
+    assert "too weak to copy" in bench.run("dual-route-paraphrase", n=4).verdict[0]
+    assert "too weak to translate" in bench.run("dual-route-languages", n=4).verdict[0]
+
+
+def test_patching_prompts_of_mixed_length_in_a_batch_equals_plain_hooks(bench, folder, monkeypatch):
+    stock, answers, sets = Stock(folder()), [], [[], [Head(0, 1), Head(2, 2)]]
+    trials, _ = languages.trials(bench._lab.source("builtin"), languages.Parameters(), 0, 3)
+    monkeypatch.setattr(languages, "is_right", lambda answer, _: answers.append(answer))
+    monkeypatch.setattr(languages, "_END", type("Never", (), {"search": staticmethod(lambda _: None)}))
+    languages.outcomes(bench._lab, trials, sets)
+    expected = []
+    for trial in trials:
+        source = stock.inside(trial.source).outputs[:, -1]
+        edits = [stock.knocking_out(heads, lambda _, source=source: source, len(trial.base) - 1) for heads in sets]
+        expected += [*(stock.generate(trial.base, 10, edit) for edit in edits), stock.generate(trial.source, 10)]
+    assert len({len(trial.base) for trial in trials}) > 1
+    assert answers[::4] == [bench._lab.model.tokenizer.decode(tokens) for tokens in expected]
+
+
+def test_checkpoints_are_scored_with_one_model_in_memory(tmp_path, monkeypatch):
+    folders = [str(tiny.build("pythia", tmp_path / f"step{seed}", seed=seed)) for seed in range(3)]
+    alive, most, init = weakref.WeakSet(), [], Blocks.__init__
+
+    def counted(self, stock):
+        alive.add(self)
+        most.append(len(alive))
+        init(self, stock)
+
+    monkeypatch.setattr(Blocks, "__init__", counted)
+    bench = Bench(folders[-1], cache=False)
+    before = bench.generate().intact
+    report = bench.run("dual-route-training", {"checkpoints": folders}, n=4)
+    assert bench.generate().intact == before and max(most) == 1
+    series = report.blocks[0].series[0]
+    expected = [Bench(f, cache=False).score("token", n=4).mean[Head.parse(series.name)] for f in folders]
+    assert series.y == pytest.approx(expected) and report.blocks[0].x_names == ["step0", "step1", "step2"]
+
+
+def test_a_copied_and_edited_preset_runs(bench):
+    text = (FOLDER / "gpt2-redundancy.yaml").read_text()
+    Path("mine.yaml").write_bytes(
+        ("\ufeff" + text.replace("top: 10", "Top: 2").replace("n: 8", "n: 3")).replace("\n", "\r\n").encode()
+    )
+    report = bench.run("mine.yaml")
+    assert report.settings["n"] == 3 and len(report.sets["top2 induction"]) == 2
+    Path("mine.yaml").write_text(text.replace("top: 10", "tops: 2"))
+    with pytest.raises(HeadbenchError, match=r"mine.yaml, line 11: unknown key 'tops'; did you mean 'top'"):
+        bench.run("mine.yaml")
+
+
+def test_roc_auc_is_the_mann_whitney_statistic():
+    heads = [Head(0, index) for index in range(30)]
+    known = [heads[index] for index in (0, 3, 4, 17)]
+    statistic = stats.mannwhitneyu([-h.head for h in known], [-h.head for h in heads if h not in known]).statistic
+    assert roc_auc(heads, known) == pytest.approx(statistic / (4 * 26))
+
+
+@pytest.mark.parametrize(
+    ("joint", "summed", "words"),
+    [
+        (8, 1, "8.0× the sum"),
+        (8, 0.01, "Only together"),
+        (8, 7.9, "independently"),
+        (4, 8, "overlap"),
+        (0.1, 0, "no clear"),
+        (-3, 0, "helps"),
+    ],
+)
+def test_the_verdict_follows_from_the_numbers(joint, summed, words):
+    result = Knockout(
+        ["0.0", "0.1"],
+        1,
+        0.1,
+        {},
+        Effect(joint, 0.1, 8, 0, 0),
+        summed,
+        0.1,
+        Estimate(joint - summed, 0.1, 8),
+        settings={"n": 8},
+    )
+    assert words in verdicts.on_redundancy(result)

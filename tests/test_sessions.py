@@ -1,0 +1,168 @@
+import os
+from pathlib import Path
+
+import pytest
+import yaml
+from hypothesis import given
+from hypothesis import strategies as st
+
+from headbench import Head, HeadbenchError
+from headbench.heads import Shape, select, spell
+from headbench.own_task import OwnTask
+from headbench.results import Estimate, ModelInfo
+from headbench.session import Session
+
+VERSION_1 = Path(__file__).parent / "data" / "session-version-1.yaml"
+CLEAN = "version: 1\nmodel: gpt2\nsets:\n  induction: [5.5, 7.10, 7.1]\nactive: induction\n"
+GPT2 = ModelInfo("gpt2", "a" * 40, Shape(12, 12), 1024, "cpu", "float32", "a" * 40)
+
+heads = st.lists(st.builds(Head, st.integers(0, 99), st.integers(0, 120)), unique=True)
+awkward = st.text() | st.sampled_from(
+    ["null", "~", "7.10", "no", " a ", "a\n", "\n\n a", "a \nb", "*x", "!y", "\x85", "# c", "---"]
+)
+
+
+def load(text):
+    Path("s.yaml").write_bytes(text if isinstance(text, bytes) else text.encode())
+    return Session.load("s.yaml")
+
+
+@given(heads)
+def test_spelt_heads_read_back(some):
+    assert select(spell(some), Shape(100, 121), {}, list) == some
+
+
+def test_every_way_to_write_heads():
+    def read(spec):
+        return spell(select(spec, Shape(8, 11), {"my set": [Head(1, 2)]}, lambda name: [Head(3, 3), Head(2, 2)]))
+
+    assert read("7.10, l7h1 [0, 1];my set,top1:token 7.10") == "7.10,7.1,0.1,1.2,3.3"
+    assert read([(7, 10), "L1H1", Head(0, 0)]) == "7.10,1.1,0.0"
+    assert read("5.*") == ",".join(f"5.{head}" for head in range(11))
+    for spec, cause in [
+        ("8.0", "layers 0-7"),
+        ("5", "cannot read '5'"),
+        ("-1.0", "cannot read"),
+        ([7.10], "as text"),
+        ("top99:token", "more heads"),
+    ]:
+        with pytest.raises(HeadbenchError, match=cause):
+            read(spec)
+
+
+def test_a_version_1_file_opens_whole_and_is_written_back_the_same():
+    session = Session.load(VERSION_1)
+    assert session.heads == [Head(1, 10), Head(0, 3)] and session.sets["no"] == []
+    assert (session.task.rows[1].glued, session.generation.temperature, session.notes) == (True, 0.5, "tab\tand \x1b")
+    assert session.carried()["token"].at(Head(1, 10)) == Estimate(0.25, 0.01, 64)
+    session.save("again.yaml")
+    assert yaml.safe_load(Path("again.yaml").read_text()) == yaml.safe_load(VERSION_1.read_text())
+
+
+@given(st.dictionaries(awkward, heads, max_size=3), awkward, awkward, awkward)
+def test_any_text_survives_a_round_trip(sets, prompt, notes, cell):
+    task = OwnTask(name="t", rows=[{"prompt": f"p{cell}", "answer": f"{cell}a", "wrong": cell or None}])
+    try:
+        session = Session(model="gpt2").edit(
+            sets=sets, active="", prompt=prompt, notes=notes, source_prompt=cell, task=task
+        )
+    except HeadbenchError as error:
+        assert "cannot name a set" in str(error) or "same name" in str(error)
+        return
+    session.save("s.yaml")
+    assert Session.load("s.yaml") == session
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN.replace("\n", "\r\n"),
+        "\ufeff" + CLEAN,
+        "# mine\n---\n\n" + CLEAN.replace("\n", "  \n\n"),
+        CLEAN.replace("model", "Model").replace("sets", "SETS"),
+        CLEAN.replace("7.10", "L7H10"),
+        CLEAN.replace("7.10", "[7, 10]"),
+        CLEAN.replace("[5.5, 7.10, 7.1]", "5.5, [7, 10], 7.1"),
+        CLEAN.replace("[5.5, 7.10, 7.1]", "[5.5; 7.10; 7.1]"),
+        CLEAN.replace("[5.5, 7.10, 7.1]", "\n    - 5.5\n    - 7.10\n    - '7.1'"),
+        CLEAN.replace("active: induction", "notes:"),
+    ],
+)
+def test_a_session_as_people_type_it(text):
+    assert load(text) == load(CLEAN)
+    assert spell(load(text).heads) == "5.5,7.10,7.1"
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", "s.yaml is empty"),
+        (CLEAN + "methd: zero", r"line 6: unknown key 'methd'; did you mean 'method'\?"),
+        (CLEAN + "method: zer", r"line 6: unknown method 'zer'; did you mean 'zero'\?"),
+        (CLEAN + "task: ../secrets.csv", "line 6: unknown task"),
+        (CLEAN + "generation:\n  temperature: hot", "line 7: generation.temperature: it should be a valid number"),
+        (CLEAN + "model: other", "line 6: the key 'model' appears twice"),
+        (
+            CLEAN + "task:\n  name: t\n  rows:\n  - {prompt: a, answer: b}\n  - {prompt: a}",
+            "line 10: .*answer' is missing",
+        ),
+        (CLEAN.replace("7.10", "seven"), "line 4: 'seven' is not a head"),
+        (CLEAN.replace("active: induction", "active: inductoin"), "did you mean 'induction'"),
+        (CLEAN.replace("version: 1", "version: 2\nnew: key"), "version 2; upgrade headbench"),
+        (CLEAN.replace("model: gpt2\n", ""), "'model' is missing"),
+        (CLEAN.replace("]", ""), "line 5: not valid YAML"),
+        (CLEAN + "notes: !!python/object/apply:os.getcwd []", "line 6: YAML aliases .* and tags"),
+        ("a: &a [1, 1]\nb: &b [*a, *a]\n", "line 2: YAML aliases"),
+        ("sets: " + "[" * 100_000, "past the limits|nesting depth"),
+        (CLEAN + "scores: {token: {source: x, n: 1, mean: [[1]]}}\nshape: [2, 2]", "does not have 2×2 values"),
+        (CLEAN + "scores: {token: {source: x, n: 1, mean: [[nan]]}}\nshape: [1, 1]", "finite"),
+        (CLEAN.encode("utf-16"), "line 1: this is not UTF-8"),
+        ("- just\n- a list", "should be a list of 'key: value' lines"),
+    ],
+    ids=lambda value: str(value)[-30:],
+)
+def test_a_broken_session_names_the_line_and_the_cause(text, cause):
+    with pytest.raises(HeadbenchError, match=cause) as caught:
+        load(text)
+    assert "\n" not in str(caught.value) and "s.yaml" in str(caught.value)
+
+
+def test_a_huge_file_is_refused_unread():
+    with Path("big.yaml").open("wb") as file:
+        file.truncate(10**10)
+    with pytest.raises(HeadbenchError, match="larger than the limit"):
+        Session.load("big.yaml")
+
+
+def test_a_failed_save_leaves_the_old_file_and_nothing_else(monkeypatch, tmp_path):
+    session = load(CLEAN)
+
+    def full(_):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(HeadbenchError, match="No space left"):
+        session.edit(notes="new").save("s.yaml")
+    assert [path.name for path in tmp_path.iterdir()] == ["s.yaml"] and Path("s.yaml").read_text() == CLEAN
+
+
+def test_saving_keeps_a_link_and_the_files_permissions_and_holds_no_path(tmp_path):
+    session = load(CLEAN).edit(data=str(tmp_path / "my-data"))
+    Path("s.yaml").chmod(0o600)
+    Path("link.yaml").symlink_to("s.yaml")
+    session.save("link.yaml")
+    assert Path("link.yaml").is_symlink() and Path("s.yaml").stat().st_mode & 0o777 == 0o600
+    assert "data: ./my-data" in Path("s.yaml").read_text()
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"model": "gpt2-medium"}, "for gpt2-medium"),
+        ({"revision": "step9"}, "revision step9"),
+        ({"shape": (2, 2)}, "2×2"),
+    ],
+)
+def test_a_session_knows_another_model(changes, cause):
+    assert load(CLEAN).edit(model="gpt2-small", revision="main").mismatch(GPT2) is None
+    assert cause in load(CLEAN).edit(**changes).mismatch(GPT2)

@@ -15,6 +15,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 torch.set_grad_enabled(False)
+torch.set_num_threads(1)  # tests run side by side, and torch's threads collapse on a shared core
 
 
 @pytest.fixture(autouse=True)

@@ -28,8 +28,14 @@ class Driver:
 
     async def press(self, *keys):
         await self.pilot.press(*keys)
-        await self.app.typed.join()
-        await self.pilot.pause()
+        await self.typed()
+
+    async def typed(self):
+        """Wait until the keys have had their effect, which may be to end the bench."""
+        done = asyncio.ensure_future(self.app.typed.join())
+        while not done.done() and not self.app._exit:
+            await asyncio.wait([done], timeout=0.05)
+        done.cancel()
 
     async def answer(self, text):
         """Type over a form's first field, and accept it."""

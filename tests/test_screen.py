@@ -227,7 +227,7 @@ async def test_two_thousand_random_events_end_in_the_right_numbers(folder):
                 ui.app.post_message(events.Key(name, key_to_character(name)))
             if step % 4 == 0:
                 await ui.pilot.pause(0)
-                await ui.app.typed.join()
+                await ui.typed()
         await ui.pilot.resize_terminal(120, 40)
         await ui.press(*["escape"] * 4)
         # Whatever else the events chose stays; these could have left nothing to measure.

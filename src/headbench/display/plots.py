@@ -11,7 +11,7 @@ from headbench.report import Plot, Series
 _COLOURS = (166, 32, 35, 134, 178, 168, 37, 101, 63, 130, 244)
 _MARKERS = "●▲■◆+×○△□◇*"  # so that series differ without colour too
 _GREY = 244
-HEIGHT = 14
+_ROWS = 10
 
 
 def plot_lines(plot: Plot, width: int) -> list[Text]:
@@ -19,15 +19,16 @@ def plot_lines(plot: Plot, width: int) -> list[Text]:
     plotext.clear_figure()
     plotext.theme("clear")
     plotext.limit_size(False, False)
-    plotext.plot_size(min(width, 100), HEIGHT)
     key = [Text(visible(f"↑ {plot.y_label}   → {plot.x_label}"), "dim")]
     xs: set[float] = set()
+    ys: list[float] = []
     solid = [series for series in plot.series if series.style != "band"]
     for series in sorted(plot.series, key=lambda series: series.style != "band"):
         if not (points := _points(series)):
             continue
         x, y, errors = (list(values) for values in zip(*points, strict=True))
         xs.update(x)
+        ys += [a + side * b * (series.style == "band") for a, b in zip(y, errors, strict=True) for side in (-1, 1)]
         if series.style == "band":
             colour, marker = _GREY, "⠒"
             for side in (-1, 1):
@@ -48,7 +49,23 @@ def plot_lines(plot: Plot, width: int) -> list[Text]:
     if all(float(x).is_integer() for x in xs):
         ticks = sorted(xs)[:: math.ceil(len(xs) / 12)]
         plotext.xticks(ticks, [visible(plot.x_names[int(x)]) if plot.x_names else str(int(x)) for x in ticks])
+    else:
+        plotext.xticks(*_round_ticks(min(xs), max(xs)))
+    ticks, labels = _round_ticks(min(ys), max(ys), outward=True)
+    plotext.ylim(ticks[0], ticks[-1])
+    plotext.yticks(ticks, labels)
+    plotext.plot_size(min(width, 100), 4 + (len(ticks) - 1) * max(1, round(_ROWS / (len(ticks) - 1))))  # ticks on rows
     return [*key, *Text.from_ansi(plotext.build().rstrip("\n")).split("\n")]
+
+
+def _round_ticks(low: float, high: float, *, outward: bool = False) -> tuple[list[float], list[str]]:
+    """About five round numbers, within the range or just covering it."""
+    high = high if high - low > 1e-12 else low + 1
+    power = 10 ** math.floor(math.log10((high - low) / 5))
+    step = next(size * power for size in (1, 2, 5, 10, 20) if size * power * 5 >= high - low)
+    first, last = (math.floor, math.ceil) if outward else (math.ceil, math.floor)
+    ticks = [index * step for index in range(first(low / step), last(high / step) + 1)]
+    return ticks, [f"{tick:.6g}" for tick in ticks]
 
 
 def _points(series: Series) -> list[tuple[float, float, float]]:

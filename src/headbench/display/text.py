@@ -46,11 +46,11 @@ def quoted(token: str) -> str:
 
 
 def decimals_for(values: Iterable[float]) -> int:
-    """Enough decimals to show the largest of `values` to three figures or more."""
+    """Three decimals, or for tiny `values` enough to show the largest to three figures."""
     largest = max((abs(value) for value in values if math.isfinite(value)), default=0)
     if largest >= 10:
         return 2
-    return min(8, max(3, 2 - math.floor(math.log10(largest)))) if largest else 3
+    return min(8, 2 - math.floor(math.log10(largest))) if 0 < largest < 0.01 else 3
 
 
 def number(value: float, decimals: int | None = None, *, signed: bool = False) -> str:

@@ -64,6 +64,7 @@ def test_a_task_as_people_save_it(name, text):
         ("t.json", "[\n" + JSONL.replace("}\n{", "},\n{") + ",\n7]", "line 5: a row should have the keys"),
         ("t.json", "[" * 100_000, "nested too deeply"),
         ("t.yaml", "- {prompt: a, answer: b}\n- {prompt: ' ', answer: b}", "line 2: a row needs both"),
+        ("t.csv", "prompt,answer\n" + "a,b\n" * 100_001, "line 100002: past the limit of 100,000 rows"),
         ("t.xlsx", "", "rows are read from"),
     ],
     ids=lambda value: value[-25:],

@@ -3,6 +3,7 @@
 An ordinary loader reads the head `7.10` as the number 7.1, so pydantic does all the converting here.
 """
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,10 +13,10 @@ import yaml
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from headbench.errors import HeadbenchError, unknown
-from headbench.files import read_text
+from headbench.files import MAX_FILE_MB, read_text, write_text
 
 MAX_DEPTH = 16
-MAX_VALUES = 2_000_000
+MAX_SEPARATORS = 2_000_000  # line breaks and commas, which bound the number of values and are quick to count
 
 Where = tuple[str | int, ...]
 M = TypeVar("M", bound=BaseModel)
@@ -35,9 +36,9 @@ class Record(BaseModel):
         for key, value in data.items():
             name = str(key).strip().lower().replace("-", "_")
             if name not in cls.model_fields:
-                raise _BadKey(key, unknown("key", str(key), cls.model_fields))
+                raise BadKey(key, unknown("key", str(key), cls.model_fields))
             if name in known:
-                raise _BadKey(key, f"the key {name!r} appears twice")
+                raise BadKey(key, f"the key {name!r} appears twice")
             known[name] = value
         return {name: cls._as_field(name, value) for name, value in known.items() if value is not None}
 
@@ -49,7 +50,9 @@ class Record(BaseModel):
         return value
 
 
-class _BadKey(ValueError):
+class BadKey(ValueError):
+    """A complaint from a whole record's validator about one of its keys."""
+
     def __init__(self, key: str, message: object) -> None:
         super().__init__(str(message))
         self.key = key
@@ -75,7 +78,7 @@ def validate(kind: type[M], data: object, place: Callable[[Where], str] = lambda
         error = errors.errors()[0]
         where, cause = error["loc"], error.get("ctx", {}).get("error")
         key = ".".join(part for part in where if isinstance(part, str))
-        if isinstance(cause, _BadKey):
+        if isinstance(cause, BadKey):
             where, message = (*where, cause.key), str(cause)
         elif cause is not None:
             message = str(cause)
@@ -99,7 +102,7 @@ class Document:
     @classmethod
     def read(cls, path: Path) -> "Document":
         document = cls(path)
-        events = yaml.parse(read_text(path), _LOADER)
+        events = yaml.parse(text := _within_limits(path, read_text(path)), _LOADER)
         try:
             for event in events:
                 if isinstance(event, yaml.NodeEvent):
@@ -108,7 +111,9 @@ class Document:
                     document.data = document._value(event, events, ())
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line + 1 if error.problem_mark else 1
-            raise HeadbenchError(f"{path}, line {line}: not valid YAML: {error.problem}") from error
+            tab = re.match(r" *\t", text.split("\n", line)[:line][-1])
+            cause = "indent with spaces, not tabs" if tab else error.problem
+            raise HeadbenchError(f"{path}, line {line}: not valid YAML: {cause}") from error
         except yaml.YAMLError as error:
             raise HeadbenchError(f"{path}: not valid YAML: {str(error).splitlines()[0]}") from error
         if document.data is None:
@@ -131,8 +136,8 @@ class Document:
     def _value(self, event: Any, events: Iterator[Any], where: Where) -> Any:
         if isinstance(event, yaml.AliasEvent) or event.tag:
             raise self._refuse(event, "YAML aliases (*) and tags (!) are not read; put text in quotes")
-        if len(where) > MAX_DEPTH or len(self.lines) > MAX_VALUES:
-            raise self._refuse(event, f"past the limits of {MAX_DEPTH} levels and {MAX_VALUES:,} values")
+        if len(where) > MAX_DEPTH:
+            raise self._refuse(event, f"past the limit of {MAX_DEPTH} levels of nesting")
         self.lines.setdefault(where, _line(event))
         if isinstance(event, yaml.ScalarEvent):
             return None if not event.style and event.value in ("", "~", "null") else event.value
@@ -153,6 +158,12 @@ class Document:
 
     def _refuse(self, event: Any, cause: str) -> HeadbenchError:
         return HeadbenchError(f"{self.path}, line {_line(event)}: {cause}")
+
+
+def _within_limits(path: Path, text: str) -> str:
+    if text.count("\n") + text.count(",") > MAX_SEPARATORS:
+        raise HeadbenchError(f"{path} is past the limit of {MAX_SEPARATORS:,} lines and commas")
+    return text
 
 
 def _line(event: Any) -> int:
@@ -182,5 +193,9 @@ _Dumper.add_representer(str, _Dumper.text)
 _Dumper.add_representer(list, _Dumper.items)
 
 
-def to_yaml(data: object) -> str:
-    return str(yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=110))
+def write_yaml(path: Path, data: object) -> None:
+    """Write a file, unless it could not be read back."""
+    text = _within_limits(path, yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=110))
+    if len(text.encode()) > MAX_FILE_MB * 2**20:
+        raise HeadbenchError(f"{path} would be larger than the limit of {MAX_FILE_MB} MB; use a smaller task")
+    write_text(path, text)

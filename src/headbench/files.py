@@ -17,8 +17,9 @@ MAX_FILE_MB = 64
 def read_text(path: Path) -> str:
     try:
         with path.open("rb") as file:
-            content = file.read(MAX_FILE_MB * 2**20 + 1)
-        if len(content) > MAX_FILE_MB * 2**20:
+            limit = MAX_FILE_MB * 2**20
+            content = None if os.fstat(file.fileno()).st_size > limit else file.read(limit + 1)  # a pipe has no size
+        if content is None or len(content) > limit:
             raise HeadbenchError(f"{path} is larger than the limit of {MAX_FILE_MB} MB")
         return content.decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
     except OSError as error:

@@ -98,7 +98,7 @@ def fingerprint(name: str, folder: Path) -> str:
 @contextmanager
 def _explained(name: str, revision: str | None) -> Iterator[None]:
     """Turn each way in which a download fails into its own line."""
-    remedy = "give a Hub id such as gpt2, a TransformerLens alias or a folder"
+    remedy = "give a Hub id such as gpt2, an alias or a folder, or log in if it is gated or private"
     try:
         yield
     except errors.GatedRepoError as error:
@@ -108,7 +108,7 @@ def _explained(name: str, revision: str | None) -> Iterator[None]:
     except errors.RevisionNotFoundError as error:
         raise HeadbenchError(f"{name} has no revision {revision!r}; check its branches on the Hub") from error
     except (errors.RepositoryNotFoundError, errors.HFValidationError) as error:
-        raise HeadbenchError(f"unknown model {name!r}; {remedy}, or log in if it is private") from error
+        raise HeadbenchError(f"unknown model {name!r}; {remedy}") from error
     except (HTTPError, errors.EntryNotFoundError, errors.OfflineModeIsEnabled) as error:
         response = getattr(error, "response", None) or getattr(error.__cause__, "response", None)
         what = f"{name!r} at revision {revision!r}" if revision else repr(name)

@@ -16,7 +16,7 @@ from headbench.heads import Head, Shape
 from headbench.model_names import resolve
 from headbench.report import Report
 from headbench.results import Array, Score
-from headbench.session import CarriedScore, Session
+from headbench.session import FIRST_SET, CarriedScore, Session
 
 _CREDIT = "Feucht et al. 2025"
 _FILES = {  # each score's file, its key in that file, and its number of prompts
@@ -61,7 +61,7 @@ def import_scores(folder: Path, model: str) -> tuple[Session, Report]:
     session = Session(
         model=model,
         shape=Shape(*shapes.pop()),
-        sets={f"top {score}": heads for score, heads in sets.items()},
+        sets={FIRST_SET: []} | {f"top {score}": heads for score, heads in sets.items()},
         score=first,
         scores={key: CarriedScore.of(score, score.settings["source"]) for key, score in scores.items()},
         notes=f"Scores and rankings by {_CREDIT}, The Dual-Route Model of Induction (MIT licence).",

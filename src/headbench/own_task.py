@@ -9,11 +9,10 @@ from pydantic import Field, field_validator, model_validator
 from headbench.documents import Record, validate
 from headbench.errors import HeadbenchError, nearest
 from headbench.files import expand
-from headbench.rows import read_rows
+from headbench.rows import MAX_ROWS, read_rows
 from headbench.store import digest
 
 MAX_CHARACTERS = 1_000_000
-MAX_ROWS = 100_000
 
 _Text = Annotated[str, Field(max_length=MAX_CHARACTERS)]
 
@@ -72,8 +71,6 @@ class OwnTask(Record):
                     raise HeadbenchError(f"{place}unknown column {name!r}; did you mean {close!r}?")
             known = {name: cells[name] for name in columns if name in cells}
             rows.append(validate(Example, known | {"line": line}, lambda _, place=place: place))  # type: ignore[misc]
-            if len(rows) > MAX_ROWS:
-                raise HeadbenchError(f"{place}past the limit of {MAX_ROWS:,} rows")
         if not rows:
             raise HeadbenchError(f"{path} has no rows; each needs a prompt and an answer")
         return validate(cls, {"name": path.name, "rows": rows})

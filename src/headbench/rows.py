@@ -14,7 +14,7 @@ from headbench.errors import HeadbenchError, nearest
 from headbench.files import MAX_FILE_MB, read_text
 
 SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".txt", ".yaml", ".yml")
-MAX_ROWS = 200_000
+MAX_ROWS = 100_000
 _TITLE_LINES = 20  # how far down a header may be
 
 Numbered = Iterator[tuple[int, Any]]
@@ -40,10 +40,10 @@ def read_rows(
         rows = _json(path, read_text(path))
     else:
         rows = _delimited(path, read_text(path), required, column)
-    for count, (line, row) in enumerate(rows, 1):
+    if len(found := list(islice(rows, MAX_ROWS + 1))) > MAX_ROWS:
+        raise HeadbenchError(f"{path}, line {found[-1][0]}: past the limit of {MAX_ROWS:,} rows")
+    for line, row in found:
         place = f"{path}, line {line}"
-        if count > MAX_ROWS:
-            raise HeadbenchError(f"{place}: past the limit of {MAX_ROWS:,} rows")
         if not isinstance(row, dict):
             raise HeadbenchError(f"{place}: a row should have the keys {', '.join(required)}")
         cells = {}
@@ -110,7 +110,7 @@ def _delimited(path: Path, text: str, required: Sequence[str], column: Callable[
             break
     else:
         missing = next((name for name in required if name not in seen), required[-1])
-        close = nearest(missing, [name[:40] for name in seen if name not in required])
+        close = nearest(missing, [name[:40] for name in seen if name not in required], cutoff=0.7)
         hint = f"is {close!r} meant to be {missing!r}?" if close else f"add a line such as {','.join(required)}"
         raise HeadbenchError(f"{path}, line 1: no header with the columns {', '.join(required)}; {hint}")
     mark = fitting[0]
@@ -126,7 +126,8 @@ def _delimited(path: Path, text: str, required: Sequence[str], column: Callable[
                     f"{path}, line {line}: {len(cells)} cells under {len(header)} columns; "
                     f"put quotes around text that has a {mark!r} in it"
                 )
-            if list(map(column, cells)) != header:  # files that were joined repeat their header
+            # Files that were joined repeat their header.
+            if any(cells) and (column(cells[0]) != header[0] or list(map(column, cells)) != header):
                 yield line, {name: cell for name, cell in zip(header, cells, strict=False) if name}
             line = above + reader.line_num + 1
     except csv.Error as error:

@@ -9,9 +9,9 @@ import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, PlainValidator, model_validator
 
 from headbench.catalogue import GIVEN_A_SET, ON_THE_TASK, SCORES
-from headbench.documents import Document, Record, located, to_yaml, validate
+from headbench.documents import BadKey, Document, Record, located, validate, write_yaml
 from headbench.errors import HeadbenchError, unknown
-from headbench.files import expand, write_text
+from headbench.files import expand
 from headbench.heads import Head, Shape, parse_list
 from headbench.model_names import same_model
 from headbench.results import Array, ModelInfo, Score
@@ -110,16 +110,18 @@ class Session(Settings):
             object.__setattr__(self, "active", next(iter(self.sets)))
         for name in (self.active, *self.switched_off):
             if name not in self.sets:
-                raise ValueError(str(unknown("set", name, self.sets)))
+                raise BadKey("active" if name == self.active else "switched_off", unknown("set", name, self.sets))
         for name, heads in self.switched_off.items():
             if strays := set(heads) - set(self.sets[name]):
-                raise ValueError(f"head {min(strays)} is switched off in the set {name!r}, but is not in it")
+                raise BadKey(
+                    "switched_off", f"head {min(strays)} is switched off in the set {name!r}, but is not in it"
+                )
         for name, score in self.scores.items():
             if not self.shape:
-                raise ValueError("a session that carries scores needs a shape, such as [12, 12]")
+                raise BadKey("scores", "a session that carries scores needs a shape, such as [12, 12]")
             for grid in (score.mean, *([] if score.stderr is None else [score.stderr])):
                 if len(grid) != self.shape.layers or any(len(row) != self.shape.heads for row in grid):
-                    raise ValueError(f"the score {name!r} does not have {self.shape} values")
+                    raise BadKey("scores", f"the score {name!r} does not have {self.shape} values")
         return self
 
     @classmethod
@@ -132,7 +134,7 @@ class Session(Settings):
         fields["data"] = self.data if self.data in ("builtin", "paper") else f"./{expand(self.data).resolve().name}"
         fields = {key: value for key, value in fields.items() if value or key not in ("scores", "source_prompt")}
         first = ("version", "model", "revision", "shape", "sets", "switched_off", "active")
-        write_text(expand(path), to_yaml({key: fields[key] for key in first if key in fields} | fields))
+        write_yaml(expand(path), {key: fields[key] for key in first if key in fields} | fields)
 
     def edit(self, **changes: Any) -> Self:
         """A copy with `changes`, which are checked as a file's would be."""

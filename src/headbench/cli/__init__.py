@@ -1,6 +1,7 @@
 """The command line. Anything slow to import waits until a command needs it."""
 
-import os  # noqa: I001
+import io  # noqa: I001
+import os
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
@@ -29,6 +30,8 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> NoReturn:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a locale without ± must not cost the user a result
     status = run(sys.argv[1:])
     try:
         sys.stdout.flush()

@@ -37,9 +37,9 @@ class Corpus:
             raise HeadbenchError(f"no data in {data!r}; give builtin, paper, or a folder with {_NAMES}")
 
     def source(self, *parts: str) -> str:
-        """Where some parts that have been read came from, in words."""
+        """Where those of `parts` that have been read came from, in words."""
         groups: dict[str, list[str]] = {}
-        for part in dict.fromkeys(parts):
+        for part in dict.fromkeys(part for part in parts if part in self._sources):
             groups.setdefault(self._sources[part], []).append(part)
         if len(groups) == 1:
             return next(iter(groups))

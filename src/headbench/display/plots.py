@@ -11,7 +11,7 @@ from headbench.report import Plot, Series
 _COLOURS = (166, 32, 35, 134, 178, 168, 37, 101, 63, 130, 244)
 _MARKERS = "●▲■◆+×○△□◇*"  # so that series differ without colour too
 _GREY = 244
-_ROWS = 10
+_ROWS = 12
 
 
 def plot_lines(plot: Plot, width: int) -> list[Text]:

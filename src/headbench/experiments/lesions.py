@@ -37,6 +37,7 @@ class Parameters(Ranked):
 @dataclass
 class Lesions:
     sizes: list[int]
+    data: str = ""
     rankings: dict[str, list[Head]] = field(default_factory=dict)
     tasks: dict[str, Evaluator] = field(default_factory=dict)
     by_length: dict[tuple[str, int], Evaluator] = field(default_factory=dict)
@@ -82,6 +83,8 @@ def run(lab: Lab, settings: Settings, parameters: Parameters) -> Iterator[Report
         except TooWeak as error:
             state.notes.append(f"The {name} ranking is left out: {error}.")
 
+    parts = [part for evaluator in state.tasks.values() for part in evaluator.task.parts]
+    state.data = lab.source(settings.data).corpus.source(*parts, "text", "concepts")
     sets = [heads[:k] for heads in state.rankings.values() for k in state.sizes]
     for _ in in_turn(evaluator.measure(sets, task) for task, evaluator in state.tasks.items()):
         yield _report(state)
@@ -105,7 +108,7 @@ def _report(state: Lesions) -> Report:
     weak = [task for task, accuracy in intact.items() if accuracy.value < _WEAK]
     report = Report(notes=list(state.notes), sets=top_sets(state.rankings, k, ("concept", "token", "fv")))
     report.settings = {key: value for key, value in first.settings.items() if key not in ("task", "distinct_words")}
-    report.settings["data"] = "; ".join(dict.fromkeys(e.settings["data"] for e in state.tasks.values()))
+    report.settings["data"] = state.data
     if (done := min(accuracy.n for accuracy in intact.values())) < first.n:
         report.verdict.append(f"So far, {done} of {first.n} prompts a task.")
     if state.can_dissociate and done:

@@ -178,7 +178,9 @@ class FileActions(Core):
 
         try:
             session.for_model(info)
-            problem = None if any_model or not any(session.sets.values()) else session.mismatch(info)
+            problem = (
+                None if any_model or not (session.scores or any(session.sets.values())) else session.mismatch(info)
+            )
             options = {f"Apply its heads to {info.name} all the same": lambda: go_on(session)}
         except HeadbenchError as error:
             problem, options = str(error), {}

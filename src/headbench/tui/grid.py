@@ -92,7 +92,8 @@ class HeadGrid(Pane, can_focus=True):
         below = [*(message(errors[0], width, ERROR) if errors else [key]), *self._details(scores, width)]
         if source := next((s.settings["source"] for s in shown if "source" in s.settings), None):
             below += message(f"Colours from the session: {source}", width)
-        self._rows = min(shape.layers, max(height - 1 - min(len(below), max(3, height // 4)), 1))
+        fits = shape.layers + 4 <= height  # then the whole grid comes before the lines under it
+        self._rows = shape.layers if fits else min(shape.layers, max(height - 1 - min(len(below), 4), 1))
         self._cell = max(2, min(4, (width - MARGIN) // shape.heads))
         columns = max(1, min(shape.heads, (width - MARGIN) // self._cell))
         self._origin = Head(

@@ -41,8 +41,8 @@ def wrap(text: Text, width: int) -> list[Text]:
 
 
 def quoted(token: str) -> str:
-    """A token with its spaces showing."""
-    return visible(token).replace(" ", "·")
+    """A token with its spaces showing, and any character that would take no room."""
+    return "".join("·" if char == " " else char if char.isprintable() else "⍰" for char in visible(token))
 
 
 def decimals_for(values: Iterable[float]) -> int:

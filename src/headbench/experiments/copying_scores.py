@@ -50,7 +50,7 @@ def _report(scores: dict[str, Score], k: int) -> Report:
         report.verdict.append(
             "Heads promote a concept's second token at least three times as much as a second random token."
             if ratio >= 3
-            else "Heads promote a second random token nearly as much as a concept's, so the concept score may "
+            else "Heads promote a second random token over a third as much as a concept's, so the concept score may "
             "reflect the copying of any tokens here."
         )
     if unsure := sum(not scores[name].at(head).clear for name, heads in rankings.items() for head in heads[:k]):

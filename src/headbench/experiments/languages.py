@@ -140,7 +140,7 @@ def _report(
     if (done := able[base].n) < len(results):
         report.verdict.append(f"So far, {done} of {len(results)} prompts.")
     report.verdict += [
-        f"The intact model is too weak to translate {name} (accuracy {accuracy.value:.2f}) for patching to show much."
+        f"The intact model is too weak to translate {name} (accuracy {accuracy.value:.2f}); read on with care."
         for name, accuracy in able.items()
         if accuracy.value < _WEAK
     ]

@@ -31,7 +31,7 @@ class Parameters(Ranked):
 def run(lab: Lab, settings: Settings, parameters: Parameters) -> Iterator[Report]:
     k = parameters.sizes(lab)[0]
     rankings = {name: parameters.ranking(lab, name, settings) for name in ("concept", "token")}
-    lenses = {name: heads[:k] for name, heads in rankings.items()} | {"all": lab.model.shape.all()}
+    lenses = {name: heads[:k] for name, heads in rankings.items()} | {"all-heads": lab.model.shape.all()}
     hits = dict.fromkeys(lenses, 0)
     report = Report(sets=top_sets(rankings, k), settings={"k": k, "seed": settings.seed})
     report.settings["data"] = lab.source(settings.data).corpus.source("text", "concepts")
@@ -54,7 +54,7 @@ def run(lab: Lab, settings: Settings, parameters: Parameters) -> Iterator[Report
         )
         report.blocks = [*report.blocks, table]
         report.findings = {
-            f"{name}_hits": Finding(f"Contexts whose meaning the {name} lens reads", n) for name, n in hits.items()
+            f"{name.replace('-', '_')}_hits": Finding(f"Contexts whose meaning the {name} lens reads", n) for name, n in hits.items()
         }
         report.verdict = [_verdict(hits, index)]
         yield report.copy()

@@ -1,5 +1,6 @@
 """§4.2: with token heads out, does the model say the same thing in other words?"""
 
+import re
 from collections.abc import Iterator
 from difflib import SequenceMatcher
 from typing import Annotated
@@ -15,7 +16,6 @@ from headbench.progress import Progress
 from headbench.report import Finding, Plot, Report, Series, Texts
 from headbench.settings import Prompt, Settings
 
-_RELATED = 0.4  # the share of matching characters below which a copy is no longer about the same thing
 
 
 class Parameters(Ranked):
@@ -24,12 +24,16 @@ class Parameters(Ranked):
     """How many of the text's first tokens start the third copy."""
 
 
+def _words(text: str) -> list[str]:
+    return re.findall(r"\w+", text)
+
+
 def run(lab: Lab, settings: Settings, parameters: Parameters) -> Iterator[Report]:
     model, tokenizer = lab.model, lab.model.tokenizer
     ranking, sizes = parameters.ranking(lab, "token", settings), [0, *parameters.sizes(lab)]
     values, described = free_values(lab, ranking[:1], settings)
     report = Report(settings=described | {"seed": settings.seed}, notes=["Generation is greedy."])
-    curves = Plot("How much of the text comes through", "token heads out", "matching characters", [])
+    curves = Plot("How much of the text comes through", "token heads out", "share of words", [])
     for name, text in parameters.texts.items():
         tokens = tokenizer.continuation(text)
         prompt = [
@@ -50,15 +54,17 @@ def run(lab: Lab, settings: Settings, parameters: Parameters) -> Iterator[Report
             lab.on_progress(Progress(f"copying the {name}", len(new), steps))
         copies = [tokenizer.decode([*tokens[: parameters.lead], *row]) for row in zip(*new, strict=True)]
         original = tokenizer.decode(tokens)
-        alike = [SequenceMatcher(None, original, copy, autojunk=False).ratio() for copy in copies]
+        alike = [SequenceMatcher(None, _words(original), _words(copy), autojunk=False).ratio() for copy in copies]
         changed = next((i for i, copy in enumerate(copies) if copy != original), None)
         if changed is None:
             verdict = f"The {name} is still copied exactly with {sizes[-1]} token heads out."
         elif changed == 0:
             verdict = f"The model is too weak to copy the {name} even when intact."
         else:
-            how = "stays close to it" if alike[changed] >= _RELATED else "loses it altogether"
-            verdict = f"The {name} first changes with {sizes[changed]} token heads out, where the copy {how}."
+            verdict = (
+                f"The {name} first changes with {sizes[changed]} token heads out, "
+                f"where {alike[changed]:.0%} of its words come through."
+            )
             report.findings[f"{name}_k"] = Finding(f"Heads out when the {name} first changes", sizes[changed])
             report.sets = report.sets or top_sets({"token": ranking}, sizes[changed])
         report.verdict = [*report.verdict, verdict]

@@ -29,7 +29,7 @@ SIZES = {  # prompts, or for generation new tokens
     "large": {
         "copying": 16,
         "matching": 128,
-        "fv": 18,
+        "fv": 12,
         "singles": 8,
         "backups": 16,
         "pairs": 8,
@@ -61,16 +61,16 @@ def timed():
 
 
 def matmul_peak(device):
-    """The most operations a second that any of the matrix products on offer reaches."""
-    size, best = (2048 if device == "cpu" else 8192), 0
-    x, weight = torch.randn(2, size, size, device=device)
+    """The most operations a second that any of the matrix products on offer reaches, in its best of 40 tries."""
+    rows, inner, out = (1600, 3072, 768) if device == "cpu" else (8192, 8192, 8192)
+    x, weight, best = torch.randn(rows, inner, device=device), torch.randn(out, inner, device=device), 0
     products = [torch.nn.functional.linear]
     if device == "cpu" and torch.backends.mkldnn.is_available():
         products.append(lambda x, weight: torch.ops.mkldnn._linear_pointwise(x, weight, None, "none", [], ""))
-    for product in products * 5:
+    for product in products * 40:
         with timed() as clock:
             product(x, weight)
-        best = max(best, 2 * size**3 / clock.seconds)
+        best = max(best, 2 * rows * inner * out / clock.seconds)
     return best
 
 
@@ -79,6 +79,7 @@ def peer_time(peer, outcome):
     ordered = sorted(outcome.variants, key=min)
     starts = np.round((np.arange(SAMPLE) + 0.5) * len(ordered) / SAMPLE - peer.group / 2).clip(0).astype(int)
     groups = [ordered[start : start + peer.group] for start in starts]
+    outcome.untimed(peer)
     with timed() as once:
         sweep = outcome.sweep(peer)
         peer.prepare(sweep)
@@ -129,7 +130,7 @@ def compare(name, sizes, device="auto", only=None, nnsight=True):
         sweeps = {
             "token": (partial(ranked, "token"), n["copying"], 5e-5),
             "concept": (partial(ranked, "concept"), n["copying"], 5e-5),
-            "fv": (partial(workloads.fv, bench), n["fv"], 5e-5),
+            "fv sweep": (partial(workloads.fv, bench), n["fv"], 5e-5),
             "single knockouts": (partial(workloads.singles, bench), n["singles"], 1e-3),
             "backups": (partial(workloads.backups, bench), n["backups"], 1e-3),
             "pairs of ten": (partial(workloads.pairs, bench), n["pairs"], 1e-3),
@@ -138,14 +139,28 @@ def compare(name, sizes, device="auto", only=None, nnsight=True):
         for job, (run, count, tolerance) in sweeps.items():
             if only and job not in only:
                 continue
-            try:
-                with timed() as clock:
-                    outcome = run(count, seed)
-            except TooWeak:
-                continue
+            if job == "fv sweep":
+                try:
+                    with timed() as means:
+                        tried = workloads.fv_means(bench, count, seed)
+                except TooWeak:
+                    continue
+            with timed() as clock:
+                outcome = run(count, seed)
             times = {peer.name: peer_time(peer, outcome) for peer in peers}
             theirs = {peer: seconds for peer, (seconds, _) in times.items()}
-            yield row(job, size, count, clock, theirs, max(worst for _, worst in times.values()), tolerance)
+            worst = max(worst for _, worst in times.values())
+            yield row(job, size, count, clock, theirs, worst, tolerance)
+            if job == "fv sweep":  # a peer must try the same prompts, to find those that the model gets right
+                with timed() as some:
+                    lens.outputs(workloads.padded(tried[:8], device)[0])
+                whole = SimpleNamespace(
+                    seconds=clock.seconds + means.seconds, operations=clock.operations + means.operations
+                )
+                more = some.seconds * len(tried) / len(tried[:8])
+                yield row(
+                    "fv with its means", size, count, whole, {lens.name: theirs[lens.name] + more}, worst, tolerance
+                )
 
         if not only or "last-token" in only:
             with timed() as clock:

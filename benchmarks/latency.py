@@ -44,10 +44,11 @@ def screen(model):
             terminal.expect(r"token +\S+ ±", 600)
             yield "Both copying scores' first colours, empty cache", since_start(r"concept +\S+ ±")
             yield "A key's echo, while scoring", _keys(terminal, "jljlkhkh" * 3, CURSOR)
+            # Only a fresh result, which brings the next token's probabilities, says where the two differ.
             toggles = [f"{move} " for move in "jjljlj"]
             yield (
                 "A toggle to its first new number, while scoring",
-                _keys(terminal, toggles, r"\d\.\d{3}  +\d\.\d{3}", 2.9),
+                _keys(terminal, toggles, "no difference|differs from", 2.9),
             )
             for tab, name in (("A", "Attention"), ("L", "Lens")):
                 terminal.send(tab)

@@ -3,11 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import combinations
+from unittest import mock
 
 import numpy as np
 import torch
 
 from benchmarks.peers import Sweep
+from headbench.scores import function_vector
 from headbench.settings import Settings
 
 
@@ -16,6 +18,7 @@ class Outcome:
     sweep: Callable  # builds the Sweep with a peer, doing whatever passes that takes
     variants: list  # every set that the peer has to run
     known: dict  # headbench's change from the intact model, for some or all of them
+    untimed: Callable = lambda peer: None  # what headbench, too, had done beforehand
 
 
 def padded(prompts, device):
@@ -45,17 +48,32 @@ def copying(name, bench, n, seed):
     return _patching(bench, score, corrupt, targets, lag, lambda peer: _last_outputs(bench, peer, clean, lag))
 
 
+def fv_means(bench, n, seed):
+    """Takes the tasks' mean outputs, so that `fv` is then the sweep alone. Returns every prompt that it tried."""
+    tried, clean = [], function_vector._clean
+
+    def noted(*arguments):
+        tokens, target = clean(*arguments)
+        tried.append(tokens)
+        return tokens, target
+
+    with mock.patch.object(function_vector, "_clean", noted), torch.inference_mode():
+        function_vector.fv(bench._lab, Settings(n=n, seed=seed))
+    return tried
+
+
 def fv(bench, n, seed):
-    """The peer is told which prompts the model gets right, and so runs fewer than headbench did."""
     score, records = bench.score("fv", n=n, seed=seed), list(bench.prompts())
+    means = {}
 
     def source(peer):
-        means = {
-            r["task"]: _last_outputs(bench, peer, r["mean_prompts"]).mean(1) for r in records if "mean_prompts" in r
-        }
+        for record in (record for record in records if "mean_prompts" in record and record["task"] not in means):
+            means[record["task"]] = _last_outputs(bench, peer, record["mean_prompts"]).mean(1)
         return torch.stack([means[record["task"]] for record in records], 1)
 
-    return _patching(bench, score, [r["tokens"] for r in records], [r["target"] for r in records], 0, source)
+    outcome = _patching(bench, score, [r["tokens"] for r in records], [r["target"] for r in records], 0, source)
+    outcome.untimed = source
+    return outcome
 
 
 def _knockouts(bench, variants, known):

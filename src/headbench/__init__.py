@@ -1,5 +1,6 @@
 """A lab bench for attention heads. The Python API starts at `Bench`."""
 
+import gc
 from typing import TYPE_CHECKING
 
 from headbench.errors import HeadbenchError
@@ -15,7 +16,12 @@ __all__ = ["Bench", "Head", "HeadbenchError"]
 def __getattr__(name: str) -> object:
     # Bench brings in torch, which takes seconds and which the screen's process never needs.
     if name == "Bench":
-        from headbench.bench import Bench
-
+        collecting = gc.isenabled()
+        gc.disable()  # the collector would spend a second on torch's and transformers' imports, and free nothing
+        try:
+            from headbench.bench import Bench
+        finally:
+            if collecting:
+                gc.enable()
         return Bench
     raise AttributeError(f"module 'headbench' has no attribute {name!r}")

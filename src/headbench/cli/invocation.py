@@ -71,7 +71,7 @@ class Invocation:
     def bench(self) -> "Bench":
         with self._watch:
             self._watch.show(Progress(f"loading {self.spec.model}"))
-            from headbench.bench import Bench
+            from headbench import Bench
 
             return Bench(**asdict(self.spec), on_progress=self._watch.show)
 

@@ -54,7 +54,8 @@ def run(lab: Lab, settings: Settings, parameters: Parameters) -> Iterator[Report
         )
         report.blocks = [*report.blocks, table]
         report.findings = {
-            f"{name.replace('-', '_')}_hits": Finding(f"Contexts whose meaning the {name} lens reads", n) for name, n in hits.items()
+            f"{name.replace('-', '_')}_hits": Finding(f"Contexts whose meaning the {name} lens reads", n)
+            for name, n in hits.items()
         }
         report.verdict = [_verdict(hits, index)]
         yield report.copy()

@@ -17,7 +17,6 @@ from headbench.report import Finding, Plot, Report, Series, Texts
 from headbench.settings import Prompt, Settings
 
 
-
 class Parameters(Ranked):
     texts: Annotated[dict[str, Prompt], Field(min_length=1, max_length=100)]
     lead: Annotated[int, Field(ge=1, le=20)] = 2

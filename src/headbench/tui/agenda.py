@@ -16,6 +16,7 @@ _ROUGH_SAMPLE = 64
 
 class Urgency(IntEnum):
     TOKENS = auto()
+    WARM_UP = auto()
     FIRST_COLOURS = auto()
     GLANCE = auto()  # a tab that takes one pass over the prompt
     GENERATION = auto()
@@ -56,6 +57,9 @@ def request_scores(desk: Desk, slots: Slots) -> None:
 
 def request_the_rest(desk: Desk, slots: Slots) -> None:
     session = desk.session
+    if session.method == "mean":  # have the means ready, or the first toggle would wait seconds for them
+        warm_up = Call("generate", ("a",), {"heads": "0.0", "max_tokens": 1, "data": session.data})
+        slots.want("warm-up", warm_up, Urgency.WARM_UP)
     slots.want("tokens", Call("tokenize", (session.prompt,)), Urgency.TOKENS)
     slots.want(
         "generation",

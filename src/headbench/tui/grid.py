@@ -1,7 +1,7 @@
 """Pane 1: every head, coloured by a score."""
 
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import cache, lru_cache
 
 import numpy as np
 from rich.segment import Segment
@@ -201,18 +201,20 @@ def _row(
     dark: bool,
     colour: bool,
 ) -> Strip:
-    segments = [Segment(label, _DIM if cursor is None else _BOLD)]
-    for column, level in enumerate(levels):
-        both = level >= _BOTH
-        look = shade(0 if level == _UNKNOWN else level - _BOTH * both, dark=dark, colour=colour, both=both)
-        if column == cursor:
-            inside = ("✕" if column in out else " " if colour else look.glyph) * (cell - 2)
-            text = f"[{inside}]" if cell > 2 else "[✕" if column in out else "[]"
-            segments.append(Segment(text, look.ink + Style(bold=True, reverse=not colour)))
-        elif column in out:
-            segments.append(Segment(" ✕ " if cell == 3 else "✕✕".center(cell), look.ink + _BOLD))
-        elif level == _UNKNOWN:
-            segments.append(Segment("·".center(cell), _DIM))
-        else:
-            segments.append(Segment(look.glyph * cell, look.fill))
-    return Strip(segments, len(label) + cell * len(levels)).simplify()
+    cells = (_cell(level, column in out, column == cursor, cell, dark, colour) for column, level in enumerate(levels))
+    return Strip(
+        [Segment(label, _DIM if cursor is None else _BOLD), *cells], len(label) + cell * len(levels)
+    ).simplify()
+
+
+@cache
+def _cell(level: int, out: bool, here: bool, width: int, dark: bool, colour: bool) -> Segment:
+    both = level >= _BOTH
+    look = shade(0 if level == _UNKNOWN else level - _BOTH * both, dark=dark, colour=colour, both=both)
+    if here:
+        inside = ("✕" if out else " " if colour else look.glyph) * (width - 2)
+        text = f"[{inside}]" if width > 2 else "[✕" if out else "[]"
+        return Segment(text, look.ink + Style(bold=True, reverse=not colour))
+    if out:
+        return Segment(" ✕ " if width == 3 else "✕✕".center(width), look.ink + _BOLD)
+    return Segment("·".center(width), _DIM) if level == _UNKNOWN else Segment(look.glyph * width, look.fill)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, cast
 
+from rich.style import Style
 from rich.text import Text
 from textual.binding import Binding
 from textual.content import Content
@@ -48,6 +49,7 @@ class Part(Widget):
 class Pane(Part):
     ALLOW_SELECT = False
     _strips: Sequence[Strip] = ()
+    _frame = (0, Style())
 
     def lines(self, width: int, height: int) -> Iterable[Text | Strip]:
         raise NotImplementedError
@@ -66,9 +68,17 @@ class Pane(Part):
             return line
         return Strip(Text.assemble(line).render(self.app.console))
 
+    def render_lines(self, crop: Region) -> list[Strip]:
+        self._frame = (self.content_size.width, self.rich_style)  # both are slow to work out for every line
+        return super().render_lines(crop)
+
     def render_line(self, y: int) -> Strip:
-        strip = self._strips[y] if y < len(self._strips) else Strip([])
-        return strip.adjust_cell_length(self.content_size.width).apply_style(self.rich_style)
+        width, style = self._frame
+        return (
+            (self._strips[y] if y < len(self._strips) else Strip([]))
+            .apply_style(style)
+            .adjust_cell_length(width, style)
+        )
 
     def on_resize(self) -> None:
         self.draw()

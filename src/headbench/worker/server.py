@@ -55,7 +55,7 @@ class Server:
 
     def _load(self, spec: ModelSpec, seed: int) -> Iterator[object]:
         self._send(Event(LOADING, "cached", cached_scores(spec, seed)))
-        from headbench.bench import Bench
+        from headbench import Bench
 
         self._bench = Bench(**asdict(spec), on_progress=self._report)
         self._bench.share_time(self._pause)

@@ -74,10 +74,11 @@ def ablate(
         layer, hidden, outputs = step.layer, step.hidden, step.outputs
         leaders = [members[0] for members in step.members]
         if step.parents != list(range(len(hidden))):
-            outputs = outputs[step.parents]
-            hidden = hidden[step.parents[:1] if len(set(step.parents)) == 1 else step.parents]
+            parents = model.tensor(step.parents)
+            outputs = outputs[parents]
+            hidden = hidden[parents[:1] if len(set(step.parents)) == 1 else parents]
         if any(layer in edits[leader] for leader in leaders):
-            outputs = replacement.apply(layer, outputs, masks[leaders, layer][:, None], positions)
+            outputs = replacement.apply(layer, outputs, masks[model.tensor(leaders), layer][:, None], positions)
         if layer + 1 < model.shape.layers:
             waiting += branch(layer + 1, model.finish(layer, hidden, outputs), step.members)
         else:

@@ -73,7 +73,8 @@ class Model:
         return self._resident
 
     def tensor(self, values: Any) -> Tensor:
-        return torch.as_tensor(values, device=self.device)
+        """Host data on the model's device. A blocking copy would wait for all that a GPU has queued."""
+        return torch.as_tensor(values).to(self.device, non_blocking=self.device.type == "cuda")
 
     def pad(self, prompts: Prompts) -> tuple[Tensor, Tensor]:
         """Tokens [batch, position] and lengths [batch]. Padding goes last, where no real token sees it."""
@@ -100,7 +101,7 @@ class Model:
         mask = torch.zeros(len(sets), *self.shape, dtype=torch.bool)
         members = [(index, *head) for index, heads in enumerate(sets) for head in heads]
         mask[torch.tensor(members, dtype=torch.long).reshape(-1, 3).unbind(1)] = True
-        return mask.to(self.device)
+        return self.tensor(mask)
 
     def embed(self, tokens: Tensor, positions: Tensor | None = None) -> Embedded:
         if positions is None:

@@ -1,6 +1,6 @@
 """Pane 1: every head, coloured by a score."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache, lru_cache
 
 import numpy as np
@@ -9,6 +9,7 @@ from rich.style import Style
 from rich.text import Text
 from textual import events
 from textual.binding import Binding
+from textual.filter import LineFilter
 from textual.strip import Strip
 
 from headbench.display.colours import LEVELS, Scale, shade
@@ -43,6 +44,10 @@ class HeadGrid(Pane, can_focus=True):
     _cell = 3
     _top = _rows = 0
     _painted: tuple[object, list[list[int]], Text] | None = None
+
+    def get_line_filters(self) -> Sequence[LineFilter]:
+        # Its text is safe already and its colours are plain RGB, so thousands of cells can skip the filters.
+        return super().get_line_filters() if self.app.no_color else ()
 
     def action_move(self, layers: int, heads: int) -> None:
         shape, cursor = self.desk.shape, self.desk.cursor

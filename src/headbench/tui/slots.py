@@ -73,10 +73,6 @@ class Slots:
         running = (slot for slot in self._slots.values() if slot.job is not None and slot.progress)
         return min(running, key=lambda slot: slot.priority, default=None)
 
-    @property
-    def idle(self) -> bool:
-        return all(slot.job is None for slot in self._slots.values())
-
     def absorb(self, event: Event) -> str | None:
         """Note an event, and return the name of the slot whose result or state it changed."""
         if event.kind == "cached":

@@ -104,7 +104,8 @@ def compare(name, sizes, device="auto", only=None, nnsight=True):
         sweep = warm.sweep(peer)
         peer.prepare(sweep)
         peer.run(sweep, [()])
-    rankings = []
+    # On Pythia, float32 itself is only good to 7e-4 of a loss, and an effect on each side makes four losses.
+    rankings, loss = [], 3e-3 if "pythia" in name else 1e-3
 
     def ranked(score, n, seed):
         outcome = workloads.copying(score, bench, n, seed)
@@ -131,10 +132,10 @@ def compare(name, sizes, device="auto", only=None, nnsight=True):
             "token": (partial(ranked, "token"), n["copying"], 5e-5),
             "concept": (partial(ranked, "concept"), n["copying"], 5e-5),
             "fv sweep": (partial(workloads.fv, bench), n["fv"], 5e-5),
-            "single knockouts": (partial(workloads.singles, bench), n["singles"], 1e-3),
-            "backups": (partial(workloads.backups, bench), n["backups"], 1e-3),
-            "pairs of ten": (partial(workloads.pairs, bench), n["pairs"], 1e-3),
-            "lesion curve": (lambda n, seed: workloads.lesions(bench, rankings[-2:], n, seed), n["lesions"], 1e-3),
+            "single knockouts": (partial(workloads.singles, bench), n["singles"], loss),
+            "backups": (partial(workloads.backups, bench), n["backups"], loss),
+            "pairs of ten": (partial(workloads.pairs, bench), n["pairs"], loss),
+            "lesion curve": (lambda n, seed: workloads.lesions(bench, rankings[-2:], n, seed), n["lesions"], loss),
         }
         for job, (run, count, tolerance) in sweeps.items():
             if only and job not in only:

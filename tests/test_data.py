@@ -144,7 +144,7 @@ def repository():
     """Files in the forms of the paper's repository, and of the two data sets on the Hub."""
     write("paper/data/conneauetal_2017/en-fr.txt", "the le\nthe la\ncat chat\n")
     write("paper/data/conneauetal_2017/en-pt.txt", "cat\tgato\n")
-    write("paper/data/nguyenetal_2017/all_antonyms.csv", "word1,word2,antonym\nhot,cold,1\n")
+    write("paper/data/nguyenetal_2017/all_antonyms.csv", "word1,word2,antonym\nhot,cold,1\n,valid,1\n")
     write(
         "paper/data/dumasetal_2025/fr/word_translation2.csv", "fr,en,word_original\n\"['chat', 'minou']\",['cat'],cat\n"
     )

@@ -148,12 +148,15 @@ async def test_errors_and_a_dead_process_lose_nothing(folder):
 
 async def test_a_session_given_with_another_model_waits_for_the_users_word(folder):
     session = Session(model=folder("gpt2"), sets={"theirs": ["0.1"]})
-    async with opened(folder("2x2"), session=session) as ui:
+    session.save("theirs.yaml")
+    async with opened(folder("2x2"), session=session, path=Path("theirs.yaml")) as ui:
         await ui.until("Apply its heads")
         assert not ui.app.ready and ui.app.slots["Compare"].call is None
         await ui.press("a")
         await ui.settled()
         assert ui.app.slots["Compare"].current.heads == ["0.1"] and ui.desk.session.shape == (2, 2)
+        await ui.press("ctrl+s")
+        assert "Save the session as" in ui.text and Session.load("theirs.yaml") == session
 
 
 @pytest.mark.parametrize("shape", [(2, 2), (32, 32), (80, 64)], ids=str)

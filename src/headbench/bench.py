@@ -167,8 +167,7 @@ class Bench(Runner):
     ) -> Iterator[Generation]:
         """Continue a prompt, intact and with `heads` out. Greedy unless a temperature is given."""
         settings = _with_prompt(text, options)
-        seed = settings.seed if sampling_seed is None else sampling_seed
-        sampling = validate(Sampling, {"max_tokens": max_tokens, "temperature": temperature, "seed": seed})
+        sampling = _sampling(settings, max_tokens, temperature, sampling_seed)
         return generation.generate(self._lab, self.heads(heads, **options), settings, sampling)
 
     @job
@@ -186,8 +185,7 @@ class Bench(Runner):
     ) -> Iterator[Patching]:
         """Continue a prompt with the outputs that `heads` have at the last token of `source`."""
         settings = _with_prompt(text, options)
-        seed = settings.seed if sampling_seed is None else sampling_seed
-        sampling = validate(Sampling, {"max_tokens": max_tokens, "temperature": temperature, "seed": seed})
+        sampling = _sampling(settings, max_tokens, temperature, sampling_seed)
         chosen, _ = self._set(heads, options)
         return generation.patch(self._lab, chosen, settings.but(prompt=source).prompt, settings.prompt, sampling)
 
@@ -252,3 +250,8 @@ class Bench(Runner):
 
 def _with_prompt(text: str | None, options: Options) -> Settings:
     return read_options(options if text is None else {**options, "prompt": text})
+
+
+def _sampling(settings: Settings, max_tokens: int | None, temperature: float | None, seed: int | None) -> Sampling:
+    seed = settings.seed if seed is None else seed
+    return validate(Sampling, {"max_tokens": max_tokens, "temperature": temperature, "seed": seed})

@@ -57,9 +57,10 @@ def pairs(path: Path) -> list[Pair]:
     found = []
     for line, row in read_rows(path, ["word", "answer"], aliases):
         word, answer = (row.get(column, "").strip() for column in ("word", "answer"))
-        if not word or not answer:
+        if word and answer:
+            found.append((word, answer))
+        elif not path.name.startswith("all_"):  # the published files of Nguyen et al. have a few blanks
             raise HeadbenchError(f"{path}, line {line}: the {'answer' if word else 'word'} is missing")
-        found.append((word, answer))
     return list(dict.fromkeys(found))
 
 

@@ -15,7 +15,7 @@ from rich.style import Style
 from headbench.results import Array
 
 LEVELS = 6
-POSITIVE, NEGATIVE, BOTH = "#d75f00", "#0087d7", "#af5fd7"
+POSITIVE, NEGATIVE = "#d75f00", "#0087d7"
 
 # From no signal to the most, on a dark background and on a light one.
 _RAMPS = {

@@ -35,9 +35,9 @@ def difference(result: Generation) -> str:
 
 
 def next_token_table(result: Generation) -> Table:
-    rows = [(quoted(c.text), c.intact, c.ablated) for c in result.next_token]
+    rows = [(quoted(c.text), c.intact, c.ablated, c.ablated - c.intact) for c in result.next_token]
     if result.heads:
-        return Table("", ["next token", "intact", "ablated"], rows, bars=2)
+        return Table("", ["next token", "intact", "ablated", "change"], rows, bars=3)
     return Table("", ["next token", "intact"], [row[:2] for row in rows], bars=1)
 
 

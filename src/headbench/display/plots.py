@@ -51,8 +51,9 @@ def plot_lines(plot: Plot, width: int) -> list[Text]:
         plotext.xticks(ticks, [visible(plot.x_names[int(x)]) if plot.x_names else str(int(x)) for x in ticks])
     else:
         plotext.xticks(*_round_ticks(min(xs), max(xs)))
-    ticks, labels = _round_ticks(min(ys), max(ys), outward=True)
-    plotext.ylim(ticks[0], ticks[-1])
+    low, high = min(ys), max(ys)
+    ticks, labels = _round_ticks(0 if 0 > low > -high / 100 else low, high, outward=True)
+    plotext.ylim(min(ticks[0], low), ticks[-1])
     plotext.yticks(ticks, labels)
     plotext.plot_size(min(width, 100), 4 + (len(ticks) - 1) * max(1, round(_ROWS / (len(ticks) - 1))))  # ticks on rows
     return [*key, *Text.from_ansi(plotext.build().rstrip("\n")).split("\n")]

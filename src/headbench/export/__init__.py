@@ -7,6 +7,7 @@ from typing import Any
 
 from headbench.errors import HeadbenchError, choose
 from headbench.files import check_writable, replacing
+from headbench.heads import Head
 from headbench.report import Report
 
 FORMATS = (".csv", ".json", ".md", ".png", ".svg")
@@ -39,6 +40,9 @@ def prepare(path: Path, document: dict[str, Any], reports: Sequence[Report], fig
     from headbench.export import markdown, tables
 
     check_target(path)
+    if heads := document.get("heads"):  # written L7H10, which no spreadsheet takes for a number
+        named = " ".join("L{}H{}".format(*Head.parse(head)) for head in heads)
+        reports = [report.copy(settings=report.settings | {"set": named}) for report in reports]
     suffix = path.suffix.lower()
     if suffix == ".json":
         whole = document | {

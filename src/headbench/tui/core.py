@@ -194,7 +194,7 @@ class Core(TypeAhead):
 
     def _arrange(self) -> None:
         desk, (width, height) = self.desk, self.size
-        each = max(20, self.panes["prompt"].content_size.width - 2)
+        each = max(20, self.panes["prompt"].content_size.width - 1)
         prompt_lines = sum(len(line) // each + 1 for line in desk.session.prompt[:2000].split("\n"))
         arrangement = arrange(
             width,

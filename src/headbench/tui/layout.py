@@ -7,6 +7,7 @@ from headbench.tui.grid import MARGIN
 
 PANES = ("grid", "knockouts", "prompt", "generation", "results")
 _BORDER = 2
+_NARROWEST_GRID = 43  # for a score, its error and its rank
 _BELOW_GRID = 6  # the header, the legend and four scores
 
 
@@ -26,17 +27,19 @@ def arrange(width: int, height: int, shape: Shape, focus: str, *, zoom: bool, pr
     prompt = min(max(prompt_lines, 2), max(2, height // 6)) + _BORDER
 
     def grid_width(spare: int) -> int:
-        cell = next((c for c in (4, 3) if MARGIN + _BORDER + c * shape.heads <= (spare if c == 3 else spare // 2)), 2)
-        return min(max(MARGIN + _BORDER + cell * shape.heads, 43), spare)
+        """Cells of four columns if there is ample room, else of three if they fit, else of two."""
+        two, three, four = (MARGIN + _BORDER + cell * shape.heads for cell in (2, 3, 4))
+        return min(max(four if 2 * four <= spare else three if three <= spare else two, _NARROWEST_GRID), spare)
 
     one = dict.fromkeys(PANES, (1, 1))
-    if height - grid_height >= 12 and width - MARGIN - _BORDER - 2 * shape.heads >= 68 and width >= 111:
+    if height - grid_height >= 12 and width - 68 >= max(_NARROWEST_GRID, MARGIN + _BORDER + 2 * shape.heads):
+        # Three columns above, and the results across the whole width.
         top = max(grid_height, min(20, height // 2))
         spans = one | {"grid": (1, 2), "knockouts": (1, 2), "results": (3, 1)}
         return Arrangement(f"{grid_width(width - 68)} 24 1fr", f"{prompt} {top - prompt} 1fr", spans)
-    if height >= 36:
+    if height >= 36:  # the grid at full height, and the rest beside it
         return Arrangement(f"{grid_width(width - 48)} 1fr", f"6 {prompt} 10 1fr", one | {"grid": (1, 4)})
-    if focus == "results":
+    if focus == "results":  # too small for all five
         return alone
     del one["results"]
     return Arrangement(f"{grid_width(width - 34)} 1fr", f"7 {prompt} 1fr", one | {"grid": (1, 3)})

@@ -7,13 +7,13 @@ import signal
 from headbench.errors import HeadbenchError
 from headbench.model_names import same_model
 from headbench.tui.dialogs import Choice
-from headbench.tui.file_actions import FileActions
+from headbench.tui.open_actions import OpenActions
 from headbench.tui.recovery import Recovery, Work
 
 _DELAY = 0.5  # seconds from a change until it is on disk
 
 
-class RecoveryActions(FileActions):
+class RecoveryActions(OpenActions):
     _kept: object = None
     _pending = _warned = _left = False
 

@@ -3,6 +3,9 @@
 import asyncio
 from contextlib import asynccontextmanager
 
+from textual import events
+from textual.keys import _character_to_key, key_to_character
+
 from headbench.model_names import ModelSpec
 from headbench.session import Session
 from headbench.tui.app import HeadbenchApp
@@ -27,8 +30,15 @@ class Driver:
         return "\n".join(self.lines)
 
     async def press(self, *keys):
-        await self.pilot.press(*keys)
+        """As `Pilot.press`, without its wait for an idle CPU, which a busy worker never grants."""
+        self.post(*keys)
         await self.typed()
+        await self.pilot.pause(0.03)
+
+    def post(self, *keys):
+        for key in keys:
+            name = _character_to_key(key) if len(key) == 1 else key
+            self.app.typed.put_nowait(events.Key(name, key if len(key) == 1 else key_to_character(name)))
 
     async def typed(self):
         """Wait until the keys have had their effect, which may be to end the bench."""
@@ -55,7 +65,7 @@ class Driver:
         await self.until(
             lambda: self.app.ready and all(self.app.slots[n].job is None for n in ("generation", self.desk.tab, *names))
         )
-        await self.pilot.pause()
+        await self.pilot.pause(0.03)
 
 
 @asynccontextmanager

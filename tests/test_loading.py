@@ -268,3 +268,9 @@ def test_two_processes_give_one_processs_numbers(command, folder, cli):
     np.testing.assert_allclose(
         numbers(json.loads(done.stdout)), numbers(cli(*command, "--json", "--no-cache").json), atol=1e-5
     )
+
+
+def test_the_api_joins_no_team_unasked(folder, monkeypatch):
+    for name, value in {"LOCAL_RANK": "1", "RANK": "1", "WORLD_SIZE": "2"}.items():
+        monkeypatch.setenv(name, value)
+    assert Bench(folder()).score("induction").n == 8 and not torch.distributed.is_initialized()

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 from rich.cells import cell_len
 from textual import events
-from textual.keys import _character_to_key, key_to_character
 
 from headbench import Bench
 from headbench.display.colours import Scale, shade
@@ -57,8 +56,8 @@ async def test_the_whole_loop_by_keys(folder, bench):
 
 async def test_sets_tabs_presets_and_exports(folder, bench, task_file):
     async with opened(folder()) as ui:
-        await ui.settled("induction")
-        await ui.press("right", "j", "space", "slash")
+        await ui.until(lambda: ui.app.ready and {"induction", "concept"} <= ui.desk.scores.keys())
+        await ui.press("X", "right", "j", "space", "slash")
         assert ui.heads == ["1.1"]
         await ui.answer("9.9")
         assert "out of range" in ui.text
@@ -74,7 +73,6 @@ async def test_sets_tabs_presets_and_exports(folder, bench, task_file):
 
         for name, tab in list(TABS.items())[:-1]:
             await ui.press(tab.key)
-            await ui.settled("concept")
             await ui.settled()
             slot = ui.app.slots[name]
             assert (ui.desk.tab, slot.error) == (name, None)
@@ -130,6 +128,9 @@ async def test_errors_and_a_dead_process_lose_nothing(folder):
         await ui.until(lambda: ui.app.slots["Compare"].job)
         await ui.press("x")
         assert ui.app.slots["Compare"].stopped and ui.app.slots["Compare"].job is None
+        await ui.until(lambda: ui.app.slots["effect"].job)
+        await ui.press("X")
+        assert "scoring paused" in ui.text and ui.app.slots["effect"].job is None
         await ui.press("O")
         await ui.answer("")
 
@@ -223,13 +224,10 @@ async def test_two_thousand_random_events_end_in_the_right_numbers(folder):
             if (chance := rng.random()) < 0.02:
                 await ui.pilot.resize_terminal(*rng.choice([(80, 24), (120, 40), (250, 60), (30, 8), (100, 31)]))
             elif chance < 0.05:
-                ui.app.post_message(events.Paste(rng.choice([HOSTILE, "one\r\ntwo", "0.1,2.*", "x" * 900, "3"])))
+                ui.app.typed.put_nowait(events.Paste(rng.choice([HOSTILE, "one\r\ntwo", "0.1,2.*", "x" * 900, "3"])))
             else:
-                key = rng.choice(pool)
-                name = _character_to_key(key) if len(key) == 1 else key
-                ui.app.post_message(events.Key(name, key_to_character(name)))
+                ui.post(rng.choice(pool))
             if step % 4 == 0:
-                await ui.pilot.pause(0)
                 await ui.typed()
         await ui.pilot.resize_terminal(120, 40)
         await ui.press(*["escape"] * 4)

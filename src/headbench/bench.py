@@ -51,9 +51,11 @@ class Bench(Runner):
         dtype: str = "float32",
         cache: bool = True,
         trust_remote_code: bool = False,
+        distributed: bool = False,
         on_progress: OnProgress = ignore,
     ) -> None:
-        super().__init__(Lab(ModelSpec(fspath(model), revision, device, dtype, cache, trust_remote_code), on_progress))
+        spec = ModelSpec(fspath(model), revision, device, dtype, cache, trust_remote_code, distributed)
+        super().__init__(Lab(spec, on_progress))
         self.info = self._lab.info
         self.sets: Mapping[str, Sequence[Head]] = {}
         """Named sets that a head spec may refer to."""

@@ -90,7 +90,11 @@ def fingerprint(name: str, folder: Path) -> str:
     """Changes whenever the weights do. A file's change time catches a copy that keeps the old dates."""
     if not Path(name).is_absolute():
         return folder.name  # the commit
-    files = [file for file in sorted(folder.iterdir()) if file.suffix in (".safetensors", ".bin", ".json", ".model")]
+    files = [
+        file
+        for file in sorted(folder.iterdir())
+        if file.suffix in (".safetensors", ".bin", ".json", ".model", ".txt", ".py")
+    ]
     stamps = [(file.name, (s := file.stat()).st_size, s.st_mtime_ns, s.st_ctime_ns) for file in files]
     return hashlib.sha256(repr((str(folder), stamps)).encode()).hexdigest()
 

@@ -19,6 +19,7 @@ class ModelSpec:
     dtype: str = "float32"
     cache: bool = True
     trust_remote_code: bool = False
+    distributed: bool = False
 
 
 @cache

@@ -4,7 +4,7 @@ import json
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import cached_property
 from itertools import chain
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -49,7 +49,7 @@ class Invocation:
         self.spec = ModelSpec(
             model, revision, shared.device or "auto", dtype, not shared.no_cache, shared.trust_remote_code
         )
-        self._speaks = os.environ.get("RANK", "0") == "0"  # under torchrun, only the first process does
+        self._speaks = "LOCAL_RANK" not in os.environ or os.environ.get("RANK") == "0"  # under torchrun, the first
         self._prompts: list[Iterable[dict[str, Any]]] = []
         if shared.save_prompts:
             check_writable(shared.save_prompts)
@@ -73,7 +73,7 @@ class Invocation:
             self._watch.show(Progress(f"loading {self.spec.model}"))
             from headbench import Bench
 
-            return Bench(**asdict(self.spec), on_progress=self._watch.show)
+            return Bench(**asdict(replace(self.spec, distributed=True)), on_progress=self._watch.show)
 
     def heads(self, spec: str | None, *, required: bool = True) -> list[Head]:
         """The heads that `spec` names, or else the session's active set."""

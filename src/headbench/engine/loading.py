@@ -16,6 +16,7 @@ from headbench.catalogue import DTYPES
 from headbench.engine import placement
 from headbench.engine.model import Model
 from headbench.engine.selfcheck import Mismatch, checked_model
+from headbench.engine.team import Team
 from headbench.engine.tokenizer import Tokenizer
 from headbench.errors import HeadbenchError, choose, first_line
 from headbench.model_names import ModelSpec
@@ -28,7 +29,8 @@ _SIXTEEN_BITS = {"F16": torch.float16, "BF16": torch.bfloat16}
 def load(spec: ModelSpec, on_progress: OnProgress) -> tuple[Model, ModelInfo]:
     dtype = choose("dtype", spec.dtype, DTYPES)
     compute: torch.dtype = getattr(torch, DTYPES[dtype])
-    devices = placement.devices(spec.device)
+    team = Team(join=spec.distributed)
+    devices = placement.devices(spec.device, team.local_rank)
     if dtype == "tf32" and devices[0].type != "cuda":
         raise HeadbenchError("tf32 is an arithmetic of NVIDIA GPUs; use --dtype float32 here")
     name, trust = model_names.resolve(spec.model), spec.trust_remote_code
@@ -53,7 +55,8 @@ def load(spec: ModelSpec, on_progress: OnProgress) -> tuple[Model, ModelInfo]:
     except FloatingPointError as error:
         remedy = "its weights may be damaged" if compute == torch.float32 else "use --dtype float32"
         raise HeadbenchError(f"{name} gives NaN in {dtype}; {remedy}") from error
-    model.budget = placement.budget(stock.config, model.device, placement.free_memory(model.device))
+    budget = placement.budget(stock.config, model.device, placement.free_memory(model.device))
+    model.team, model.budget = team, min(team.gather(budget))  # all must cut the same batches
     commit = None if Path(name).is_absolute() else folder.name
     weights, branch = hub.fingerprint(name, folder), spec.revision or "main"
     return model, ModelInfo(name, commit, model.shape, model.context, str(model.device), dtype, weights, branch)

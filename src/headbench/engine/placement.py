@@ -1,6 +1,5 @@
 """Decides where the weights go and in how many bits, given the memory that is free."""
 
-import os
 from dataclasses import dataclass
 from typing import Any
 
@@ -37,11 +36,11 @@ def free_memory(device: torch.device) -> int:
     return int(psutil.virtual_memory().available)
 
 
-def devices(name: str) -> list[torch.device]:
+def devices(name: str, local_rank: int | None) -> list[torch.device]:
     """The devices that the user's choice allows, the one that computes first."""
     present = {"cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available()), "cpu": 1}
-    if name in ("auto", "cuda") and present["cuda"] and int(os.environ.get("WORLD_SIZE", 1)) > 1:
-        return [torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)) % present["cuda"])]
+    if name in ("auto", "cuda") and present["cuda"] and local_rank is not None:
+        return [torch.device("cuda", local_rank % present["cuda"])]
     if name == "auto" and present["cuda"]:
         return [*(torch.device("cuda", index) for index in range(present["cuda"])), torch.device("cpu")]
     if name == "auto":

@@ -14,8 +14,11 @@ R = TypeVar("R")
 class Team:
     """Every process runs the same job, and they meet in these methods. Alone, they do the obvious."""
 
-    def __init__(self) -> None:
-        self.rank, self.size = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
+    def __init__(self, *, join: bool = False) -> None:
+        """Only on request: a user's own distributed script may give each process different work."""
+        launched = join and "LOCAL_RANK" in os.environ
+        self.rank, self.size = (int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])) if launched else (0, 1)
+        self.local_rank = int(os.environ["LOCAL_RANK"]) if self.size > 1 else None
         if self.size > 1 and not distributed.is_initialized():
             distributed.init_process_group("gloo")  # only small arrays travel, so the CPU's network will do
 

@@ -26,7 +26,6 @@ class Lab:
     def __init__(self, spec: ModelSpec, on_progress: OnProgress) -> None:
         self.spec = spec
         self.model, self.info = load(spec, on_progress)
-        self.model.budget = min(self.model.team.gather(self.model.budget))  # all must cut the same batches
         self.store = Store.of(self.info.weights, spec)
         self.on_progress = on_progress
         self.used: dict[str, PromptRecords] = {}

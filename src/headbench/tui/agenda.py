@@ -52,7 +52,7 @@ def request_scores(desk: Desk, slots: Slots) -> None:
                 {"n": PAPER_SAMPLE.get(name, FULL_SAMPLE), "seed": session.seed, "data": session.data},
             )
         done = slots[name].current.n if slots[name].current and slots[name].call == call else 0
-        slots.want(name, call, _urgency(name, done, shown=name in desk.shown))
+        slots.want(name, call, _urgency(name, done, shown=name in desk.shown) if desk.scoring else None)
 
 
 def request_the_rest(desk: Desk, slots: Slots) -> None:

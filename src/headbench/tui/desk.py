@@ -27,6 +27,7 @@ class Desk:
     k: int = 5
     tab: str = "Compare"
     boundaries: bool = False
+    scoring: bool = True
     scores: dict[str, Score] = field(default_factory=dict)
     """Those that fit the current settings."""
     preset: Call | None = None

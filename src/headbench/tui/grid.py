@@ -78,7 +78,7 @@ class HeadGrid(Pane, can_focus=True):
         scores = desk.scores
         shown = [scores[name] for name in desk.shown if name in scores]
         title = "two routes" if desk.session.score == ROUTES else desk.session.score
-        self.entitle(f"1 Heads · {title}", self._sample(shown))
+        self.entitle(f"1 Heads · {title}", self._sample(shown) if desk.scoring else "scoring paused; X resumes")
         alert = []
         if error := model.error or self.bench.blocked:
             alert = [

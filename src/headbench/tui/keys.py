@@ -30,6 +30,7 @@ GROUPS = {
         Key("N", "by_rank(-1)", "Go to the previous head by rank"),
         Key("s", "cycle_score(1)", "Show the next score"),
         Key("S", "cycle_score(-1)", "Show the previous score"),
+        Key("X", "pause_scoring", "Pause or resume the scoring"),
         Key("v", "pick_score", "Choose the score to show"),
     ],
     "The knockout set": [

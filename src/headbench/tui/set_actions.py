@@ -50,6 +50,10 @@ class SetActions(Core):
         }
         self.push_screen(Choice("Colour the grid by", options, start=list(VIEWS).index(self.desk.session.score)))
 
+    def action_pause_scoring(self) -> None:
+        self.desk.scoring = not self.desk.scoring
+        self.follow()
+
     def _take(self, heads: Sequence[Head]) -> None:
         self.change(self.desk.session.with_set(heads))
 

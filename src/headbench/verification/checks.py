@@ -17,7 +17,9 @@ if TYPE_CHECKING:
     from headbench.bench import Bench
 
 PROBABILITY, LOSS, EXACT = 5e-5, 1e-3, 0.0
-_ATTENTION = 1e-3  # attention logits in the thousands, as in Pythia, leave float32 no closer than this
+# Pythia's attention logits reach 80,000, where float32's steps are 0.008. Two right answers can then be this
+# far apart in an attention weight, or in a probability as large as those of the fv score.
+_ATTENTION, _LARGE_PROBABILITY = 5e-3, 5e-4
 _PROMPT, _SOURCE = "She moved to New York, and he moved to New", "The capital of France is"
 _STEPS = 6
 
@@ -66,7 +68,7 @@ def scores(bench: "Bench") -> Iterator[Check]:
     except TooWeak:
         return
     heads = [fv.ranking()[0], *sample_heads(bench)]
-    yield Check("fv", PROBABILITY, [fv.mean[head] for head in heads], lambda ref: ref.fv(records, heads))
+    yield Check("fv", _LARGE_PROBABILITY, [fv.mean[head] for head in heads], lambda ref: ref.fv(records, heads))
 
 
 def knockout(bench: "Bench", heads: Sequence[Head], *, answers: bool = False, **options: Any) -> Check:

@@ -40,6 +40,11 @@ def test_knockout(cli, bench):
     assert result["control"]["joint"] == pytest.approx(on_text["joint"], abs=1e-5)
 
 
+def test_a_prompt_without_a_task_is_the_task(cli, bench):
+    result = cli("knockout", "--heads", "0.1", "--prompt", "One two one two", "--json").json
+    assert result["baseline"] == pytest.approx(bench.knockout([], task="prompt", prompt="One two one two").baseline)
+
+
 def test_generate(cli, bench):
     result = cli("generate", "--prompt", "The cat", "--heads", HEADS, "--max-tokens", 5, "--json").json
     expected = bench.generate("The cat", HEADS, max_tokens=5)
@@ -92,6 +97,7 @@ def test_every_command_prints_a_table_or_one_json_document(cli, command, keys):
         (["attention", "--head", "0.0", "--token", "99"], "the prompt has tokens 0"),
         (["score", "tokn"], "did you mean 'token'"),
         (["score", "backup"], "no heads"),
+        (["score", "effect", "--heads", "0.0"], "goes with the scores given and backup"),
         (["score", "token", "--save-prompts", "no/where"], "there is no folder no"),
         (["run", "gpt2-redundant"], "did you mean 'gpt2-redundancy'"),
         (["run", "gpt2-redundancy", "--set", "tpo=3"], "did you mean 'top'"),

@@ -10,7 +10,6 @@ from textual import events
 from headbench import Bench
 from headbench.display.colours import Scale, shade
 from headbench.display.render import render
-from headbench.display.text import with_error
 from headbench.session import CarriedScore, Session
 from headbench.tui import keys
 from headbench.tui.tabs import TABS
@@ -66,7 +65,7 @@ async def test_sets_tabs_presets_and_exports(folder, bench, task_file):
         assert ui.heads == ["1.1"]
         await ui.press("U", "a")
         await ui.answer(HOSTILE)
-        await ui.press("t", "minus", "minus", "T", "a", "enter")
+        await ui.press("t", "minus", "minus", "T", "l")
         await ui.answer(str(task_file))
         await ui.press("E", "H", "i", "escape")
         assert len(ui.heads) == 3 and list(ui.desk.session.sets) == ["main", HOSTILE]
@@ -242,7 +241,10 @@ async def test_two_thousand_random_events_end_in_the_right_numbers(folder):
         session, fresh = ui.desk.session, Bench(folder(), cache=False)
         expected = fresh.knockout(session.heads, **session.options)
         assert ui.app.slots["Compare"].current.joint.effect == pytest.approx(expected.joint.effect, abs=1e-5)
-        assert with_error(ui.app.slots["Compare"].current.joint.estimate, signed=True)[:5] in ui.text
+        shown = re.search(rf"│(?:together|{re.escape(ui.heads[0])}) +([-+][\d.]+)", ui.text)
+        assert float(shown[1]) == pytest.approx(
+            expected.joint.effect, abs=6e-3 if abs(expected.joint.effect) > 9 else 6e-4
+        )
         assert (
             ui.app.slots["generation"].current.ablated
             == fresh.generate(heads=session.heads, **ui.desk.sampling, **session.options).ablated

@@ -40,6 +40,13 @@ def begin(shared: Shared, default_model: str | None = None) -> "Invocation":
     return Invocation(shared, default_model)
 
 
+def begin_task(shared: Shared) -> "Invocation":
+    """For a command that measures a task. A prompt that is given without one is the task."""
+    if shared.prompt is not None and shared.task is None:
+        shared.task = "prompt"
+    return begin(shared)
+
+
 def _version(asked: bool) -> None:
     if asked:
         print(f"headbench {__version__}")

@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from headbench.catalogue import LIBRARIES, SCORES
-from headbench.cli.app import Heads, begin, command
+from headbench.cli.app import Heads, begin, begin_task, command
 from headbench.cli.head_commands import knockout
 from headbench.cli.options import Shared
 from headbench.errors import HeadbenchError, choose
@@ -87,7 +87,7 @@ def export(
         return
     if output:
         check_writable(output)
-    run = begin(shared)
+    run = begin_task(shared) if suffix == ".py" else begin(shared)
     chosen = run.heads(heads, required=suffix == ".py")
     if output and suffix != ".py":
         session = (run.session.with_set(chosen) if heads else run.session).for_model(run.bench.info)

@@ -5,9 +5,9 @@ from typing import Annotated
 from typer import Argument, Option
 
 from headbench.catalogue import GIVEN_A_SET, PARTS, SCORES
-from headbench.cli.app import Heads, begin, command
+from headbench.cli.app import Heads, begin_task, command
 from headbench.cli.options import Shared
-from headbench.errors import choose
+from headbench.errors import HeadbenchError, choose
 
 Top = Annotated[int, Option(help="How many heads to print; 0 for all.", min=0, metavar="N")]
 on_heads = command("Scores and knockouts")
@@ -22,10 +22,13 @@ def score(
 ) -> None:
     """Score every head."""
     names = list(dict.fromkeys(choose("score", name, SCORES) for name in names))
-    run = begin(shared)
+    on_a_set = set(names) & set(GIVEN_A_SET)
+    if heads and not on_a_set:
+        raise HeadbenchError("--heads goes with the scores given and backup; the others cover every head alone")
+    run = begin_task(shared)
     from headbench.display.views import score_report
 
-    out = run.heads(heads) if set(names) & set(GIVEN_A_SET) else []
+    out = run.heads(heads) if on_a_set else []
     scores = {name: run.wait(run.bench.score.stream(name, out, **run.options)) for name in names}
     first, *others = scores.values()
     settings = first.settings
@@ -47,7 +50,7 @@ def knockout(
     control: Annotated[bool, Option(help="Repeat the knockouts on ordinary text.")] = True,
 ) -> None:
     """Knock heads out one at a time and all together."""
-    run = begin(shared)
+    run = begin_task(shared)
     from headbench.display.views import knockout_report
 
     chosen = run.heads(heads)
@@ -64,7 +67,7 @@ def combinations(
 ) -> None:
     """Alone, left in, in rank order, in pairs, and as Shapley shares."""
     wanted = [choose("part", part, PARTS) for part in parts.split(",")]
-    run = begin(shared)
+    run = begin_task(shared)
     from headbench.display.set_views import combinations_report
 
     chosen = run.heads(heads)
@@ -79,7 +82,7 @@ def versus(
     heads: Heads = None,
 ) -> None:
     """Compare two sets side by side."""
-    run = begin(shared)
+    run = begin_task(shared)
     from headbench.display.set_views import versus_report
 
     first, second = run.heads(heads), run.heads(other)
@@ -90,7 +93,7 @@ def versus(
 @on_heads
 def backups(shared: Shared, heads: Heads = None, top: Top = 15) -> None:
     """Rank the heads that take over when a set is out."""
-    run = begin(shared)
+    run = begin_task(shared)
     from headbench.display.set_views import backups_report
 
     chosen = run.heads(heads)
@@ -109,7 +112,7 @@ def search(
     among: Annotated[str | None, Option(help="The candidates, if not the set; *.* for all.", metavar="HEADS")] = None,
 ) -> None:
     """Search greedily for a small set that does most of a set's damage."""
-    run = begin(shared)
+    run = begin_task(shared)
     from headbench.display.set_views import search_report
 
     chosen, candidates = run.heads(heads), run.heads(among) if among else None
@@ -127,7 +130,7 @@ def random(
     sets: Annotated[int, Option(help="How many random sets.", min=2, metavar="N")] = 20,
 ) -> None:
     """Compare a set with random sets from the same layers."""
-    run = begin(shared)
+    run = begin_task(shared)
     from headbench.display.set_views import random_report
 
     chosen = run.heads(heads)
@@ -138,7 +141,7 @@ def random(
 @on_heads
 def methods(shared: Shared, heads: Heads = None) -> None:
     """Knock a set out under all five ablation methods."""
-    run = begin(shared)
+    run = begin_task(shared)
     from headbench.display.set_views import methods_report
 
     chosen = run.heads(heads)

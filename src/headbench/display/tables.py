@@ -49,7 +49,7 @@ def table_lines(table: Table, width: int, *, mixed: bool = False) -> list[Text]:
 
 def format_cells(cells: Sequence[Cell], signed: bool, mixed: bool) -> list[str]:
     sizes = [c.value if isinstance(c, Estimate) else c for c in cells if isinstance(c, Estimate | float)]
-    decimals = None if mixed else decimals_for(sizes)
+    decimals = None if mixed else decimals_for(sizes, (c.stderr for c in cells if isinstance(c, Estimate)))
 
     def text(cell: Cell) -> str:
         if isinstance(cell, Estimate):

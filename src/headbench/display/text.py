@@ -2,12 +2,13 @@
 
 import io
 import math
+import statistics
 from collections.abc import Iterable
 
 from rich.console import Console
 from rich.text import Text
 
-from headbench.results import Estimate
+from headbench.results import Estimate, Score
 
 PENDING = "…"
 _MEASURE = Console(file=io.StringIO())
@@ -45,12 +46,20 @@ def quoted(token: str) -> str:
     return "".join("·" if char == " " else char if char.isprintable() else "⍰" for char in visible(token))
 
 
-def decimals_for(values: Iterable[float]) -> int:
-    """Three decimals, or for tiny `values` enough to show the largest to three figures."""
+def decimals_for(values: Iterable[float], errors: Iterable[float | None] = ()) -> int:
+    """Three decimals; more for tiny `values`, or up to five if a typical error would read as zero."""
     largest = max((abs(value) for value in values if math.isfinite(value)), default=0)
     if largest >= 10:
         return 2
-    return min(8, 2 - math.floor(math.log10(largest))) if 0 < largest < 0.01 else 3
+    decimals = min(8, 2 - math.floor(math.log10(largest))) if 0 < largest < 0.01 else 3
+    if largest < 0.1 and (known := [error for error in errors if error and math.isfinite(error)]):
+        decimals = max(decimals, min(5, -math.floor(math.log10(statistics.median(known)))))
+    return decimals
+
+
+def score_decimals(score: Score) -> int:
+    """One precision for all of a score's heads."""
+    return decimals_for([score.largest], [score.largest / 500])
 
 
 def number(value: float, decimals: int | None = None, *, signed: bool = False) -> str:

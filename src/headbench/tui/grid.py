@@ -14,7 +14,7 @@ from textual.strip import Strip
 
 from headbench.display.colours import LEVELS, Scale, shade
 from headbench.display.tables import legend
-from headbench.display.text import count, decimals_for, with_error
+from headbench.display.text import count, score_decimals, with_error
 from headbench.heads import Head, Shape
 from headbench.results import Score
 from headbench.session import ROUTES
@@ -182,7 +182,7 @@ class HeadGrid(Pane, can_focus=True):
         for name, score in scores.items():
             if np.isfinite(score.mean[head]):
                 entry = Text(
-                    f" {name:{column}} {with_error(score.at(head), decimals_for([score.largest]))} #{score.rank(head)} "
+                    f" {name:{column}} {with_error(score.at(head), score_decimals(score))} #{score.rank(head)} "
                 )
                 entry.highlight_regex(r"±\S+", "dim")
                 if lines[-1].cell_len > len(label) and lines[-1].cell_len + entry.cell_len > width + 1:

@@ -8,7 +8,7 @@ from rich.text import Text
 from textual import events
 from textual.binding import Binding
 
-from headbench.display.text import decimals_for, number, visible, with_error
+from headbench.display.text import number, score_decimals, visible, with_error
 from headbench.heads import Head
 from headbench.tui.pane import Pane, message
 
@@ -78,7 +78,7 @@ class KnockoutList(Pane, can_focus=True):
             return
 
         score = self.desk.scores.get(self.desk.shown[0]) if self.bench.ready else None
-        decimals = decimals_for([score.largest]) if score else 0
+        decimals = score_decimals(score) if score else 0
         selected, off = self.selected, self.desk.off
         self._top, self._rows = len(heading), max(1, height - len(heading))
         self._column = 19 if len(members) <= self._rows * (width // 18) else 10

@@ -62,7 +62,9 @@ class SettingActions(Core):
             self.desk.own_task = current  # a session's rows must not be lost by a look at another task
         text = "Rows of prompt and answer, and perhaps wrong and reference: JSON Lines, JSON, CSV, TSV or YAML."
         ask = Form("Your own task", {"file": ""}, lambda file: take(OwnTask.read(typed_path(file))), text)
-        options: dict[str, Callable[[], object]] = {f"{'a file…':<11}rows of your own": lambda: self.push_screen(ask)}
+        options: dict[str, Callable[[], object]] = {
+            f"{'load…':<11}a file of your own rows": lambda: self.push_screen(ask)
+        }
         if own := self.desk.own_task:
             options[f"{'your own':<11}{own.name}, {len(own.rows):,} rows"] = lambda: take(own)
         start = len(options) + list(TASKS).index(current) if isinstance(current, str) else 1

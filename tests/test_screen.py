@@ -11,7 +11,7 @@ from headbench import Bench
 from headbench.display.colours import Scale, shade
 from headbench.display.render import render
 from headbench.session import CarriedScore, Session
-from headbench.tui import keys
+from headbench.tui import file_actions, keys
 from headbench.tui.tabs import TABS
 from tests.driver import opened
 
@@ -205,7 +205,9 @@ def test_the_scale_survives_an_outlier_256_colours_and_no_colour():
     assert all(shade(level, colour=False).glyph != shade(-level, colour=False).glyph for level in range(1, 7))
 
 
-async def test_two_thousand_random_events_end_in_the_right_numbers(folder):
+async def test_two_thousand_random_events_end_in_the_right_numbers(folder, monkeypatch, tmp_path):
+    # Random keys also type the names of files, which must stay in this test's folder.
+    monkeypatch.setattr(file_actions, "expand", lambda name: tmp_path / name.replace("/", "_").lstrip("."))
     rng = random.Random(0)
     # Not those that end the bench, or load another process each time.
     bound = [b.key for b in keys.bindings() if b.key not in ("q", "ctrl+c", "ctrl+r", "ctrl+p")]
@@ -229,12 +231,14 @@ async def test_two_thousand_random_events_end_in_the_right_numbers(folder):
             if step % 4 == 0:
                 await ui.typed()
         await ui.pilot.resize_terminal(120, 40)
+        ui.desk.preset = None  # one that finished now would change the set
+        ui.app.follow()
         await ui.press(*["escape"] * 4)
         # Whatever else the events chose stays; these could have left nothing to measure.
         ui.app.edit(data="builtin", n=3, metric=None, word_length=None, prompt=ui.desk.session.prompt[:200] + " end")
         if ui.desk.session.method not in ("mean", "zero") or not ui.heads:
             ui.app.change(ui.desk.session.with_set(ui.desk.session.heads or [(0, 1)]).edit(method="zero"))
-        await ui.press("equals_sign", "5", "z")
+        await ui.press("0", "equals_sign", "5", "z")
         if ui.app.slots["Compare"].stopped:
             await ui.press("x")
         await ui.settled()

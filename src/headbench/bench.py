@@ -220,7 +220,7 @@ class Bench(Runner):
     ) -> Iterator[Lens]:
         """The top words at each layer, through `heads` or the `concept`, `token`, `all` or `logit` lens."""
         settings, lens = _with_prompt(text, options), choose("lens", lens, LENSES)
-        k = max(1, round(LENS_SHARE * len(self.info.shape.all())))
+        k = self.info.shape.share(LENS_SHARE)
         spec = {"set": heads, "all": "*.*"}.get(lens, f"top{k}:{lens}")
         through = None if lens == "logit" else self._set(spec, options)[0]
         return inspection.lens(self._lab, through, settings.prompt, tokens, within("top", top, 1, 100))

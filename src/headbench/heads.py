@@ -50,6 +50,10 @@ class Shape(NamedTuple):
     def all(self) -> list[Head]:
         return [Head(layer, head) for layer in range(self.layers) for head in range(self.heads)]
 
+    def share(self, fraction: float) -> int:
+        """How many heads make up a fraction of them all; at least one."""
+        return max(1, round(fraction * (self.layers * self.heads)))
+
     def check(self, head: Head) -> Head:
         if head.layer >= self.layers or head.head >= self.heads:
             raise HeadbenchError(

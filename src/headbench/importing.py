@@ -53,7 +53,7 @@ def import_scores(folder: Path, model: str) -> tuple[Session, Report]:
             ranked = Score(score, grid, np.full_like(grid, np.nan), 1024, settings={"source": f"{_CREDIT}, as 1/rank"})
         if ranked:
             scores.setdefault(score, ranked)
-            sets[score] = ranked.ranking()[: max(1, round(LENS_SHARE * ranked.mean.size))]
+            sets[score] = ranked.ranking()[: Shape(*ranked.mean.shape).share(LENS_SHARE)]
     if len(shapes := {score.mean.shape for score in scores.values()}) != 1:
         raise HeadbenchError(f"the JSON files for {name} in {folder} are missing, or differ in their numbers of heads")
 

@@ -28,11 +28,10 @@ def score_matrix(score: Score) -> Matrix:
 
 
 def score_report(score: Score, top: int | None = None) -> Report:
-    return Report(
+    return Report.of(
+        score,
         title=f"{score.name}: {SCORES[score.name]}",
         blocks=[score_matrix(score), score_table({score.name: score}, "Highest heads", top)],
-        model=score.model,
-        settings=score.settings,
     )
 
 
@@ -67,9 +66,8 @@ def intact_line(result: Knockout) -> str:
 
 def knockout_report(result: Knockout) -> Report:
     sentences = [verdicts.on_redundancy(result), verdicts.on_specificity(result)]
-    return Report(
+    return Report.of(
+        result,
         verdict=[intact_line(result), " ".join(filter(None, sentences)) or " " * bool(result.heads)],
         blocks=[knockout_table(result)] if result.heads else [],
-        model=result.model,
-        settings=result.settings,
     )

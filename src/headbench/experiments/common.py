@@ -9,7 +9,7 @@ from headbench.catalogue import GIVEN_A_SET, SCORES
 from headbench.documents import Record
 from headbench.heads import Head
 from headbench.knockouts.lab import Lab
-from headbench.scores import score
+from headbench.scores import final_score
 from headbench.settings import Count, Settings, one_of
 
 T = TypeVar("T")
@@ -28,11 +28,10 @@ class Ranked(Record):
 
     def sizes(self, lab: Lab) -> list[int]:
         total = len(lab.model.shape.all())
-        return sorted({min(total, k) for k in self.k or (max(1, round(s * total)) for s in self.shares)} - {0}) or [1]
+        return sorted({min(total, k) for k in self.k or (lab.model.shape.share(s) for s in self.shares)} - {0}) or [1]
 
     def ranking(self, lab: Lab, name: str, settings: Settings) -> list[Head]:
-        *_, final = score(lab, name, settings.but(n=self.score_n or settings.n))
-        return final.ranking()
+        return final_score(lab, name, settings.but(n=self.score_n or settings.n)).ranking()
 
 
 def in_turn(streams: Iterable[Iterator[T]]) -> Iterator[T]:

@@ -11,7 +11,7 @@ from headbench.knockouts.lab import Lab
 from headbench.model_names import same_model
 from headbench.report import Cell, Finding, Plot, Report, Series, Table
 from headbench.results import Estimate, Score
-from headbench.scores import score
+from headbench.scores import final_score, score
 from headbench.session import Heads
 from headbench.settings import Settings
 
@@ -39,7 +39,7 @@ def run(lab: Lab, settings: Settings, parameters: Parameters) -> Iterator[Report
 
     for by in score(lab, "backup", settings, heads):
         yield report(by, {})
-    yield report(by, {name: [*score(lab, name, settings, heads)][-1] for name in ("effect", "given")})
+    yield report(by, {name: final_score(lab, name, settings, heads) for name in ("effect", "given")})
 
 
 def roc_auc(ranking: Sequence[Head], known: Sequence[Head]) -> float:

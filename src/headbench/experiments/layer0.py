@@ -18,7 +18,7 @@ from headbench.knockouts.compare import across_methods, compare, control_evaluat
 from headbench.knockouts.lab import Lab
 from headbench.report import Finding, Plot, Report, Series, Table
 from headbench.results import Array, Estimate, Knockout
-from headbench.scores import score
+from headbench.scores import final_score, score
 from headbench.settings import Settings
 
 _BACK = 8  # how many tokens back the plot of attention reaches
@@ -38,7 +38,7 @@ def run(lab: Lab, settings: Settings, parameters: Parameters) -> Iterator[Report
     for methods in across_methods(lab, [head], settings):
         yield _report(head, knockout, attention, methods)
 
-    *_, induction = score(lab, "induction", settings)
+    induction = final_score(lab, "induction", settings)
     for effect in score(lab, "effect", settings):
         report = _report(head, knockout, attention, methods)
         rank, by_score = effect.ranks()[head], induction.ranks()[head]

@@ -14,7 +14,7 @@ from headbench.knockouts.compare import across_methods, compare
 from headbench.knockouts.lab import Lab
 from headbench.report import Finding, Plot, Report, Series
 from headbench.results import Knockout, Score
-from headbench.scores import score
+from headbench.scores import final_score, score
 from headbench.settings import Settings
 
 _AGREEMENT = 0.4  # the rank correlation that the note's author predicted
@@ -25,7 +25,7 @@ class Parameters(Record):
 
 
 def run(lab: Lab, settings: Settings, parameters: Parameters) -> Iterator[Report]:
-    *_, induction = score(lab, "induction", settings)
+    induction = final_score(lab, "induction", settings)
     top = induction.ranking()[: parameters.top]
     for knockout in compare(lab, top, settings):
         yield _report(induction, knockout, None, None)

@@ -14,7 +14,7 @@ from headbench.knockouts.lab import Lab
 from headbench.model_names import ModelSpec, resolve
 from headbench.report import Finding, Plot, Report, Series
 from headbench.results import Estimate, Score
-from headbench.scores import score
+from headbench.scores import final_score
 from headbench.settings import Settings
 
 _KINDS = ("token", "concept")
@@ -42,7 +42,7 @@ def run(lab: Lab, settings: Settings, parameters: Parameters) -> Iterator[Report
                     f"{names[index]} has {other.model.shape} heads, and {lab.info.name} has {lab.model.shape}"
                 )
             measured[index] = {
-                name: [*score(other, name, settings)][-1] for name in dict.fromkeys([*_KINDS, *parameters.scores])
+                name: final_score(other, name, settings) for name in dict.fromkeys([*_KINDS, *parameters.scores])
             }
         yield _report(labels, measured, parameters.top)
 

@@ -1,5 +1,6 @@
 """A number for every head. Each score is one small file, and one line here."""
 
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 
 from headbench.analyses import Backup, Backups
@@ -38,6 +39,11 @@ def score(lab: Lab, name: str, settings: Settings, heads: Sequence[Head] = ()) -
     return refine(lab, name, GIVEN_A_SET[name](lab, settings, heads))
 
 
+def final_score(lab: Lab, name: str, settings: Settings, heads: Sequence[Head] = ()) -> Score:
+    """The score on all its prompts, without keeping the rougher ones on the way."""
+    return deque(score(lab, name, settings, heads), maxlen=1)[0]
+
+
 def backups(lab: Lab, heads: Sequence[Head], settings: Settings) -> Iterator[Backups]:
     """Every head outside the set, by its backup score. The same runs give each one's effect given the set."""
 
@@ -49,5 +55,4 @@ def backups(lab: Lab, heads: Sequence[Head], settings: Settings) -> Iterator[Bac
 
     for by in score(lab, "backup", settings, heads):
         yield ranked(by, None)
-    *_, given = score(lab, "given", settings, heads)
-    yield ranked(by, given)
+    yield ranked(by, final_score(lab, "given", settings, heads))

@@ -6,6 +6,7 @@ import signal
 
 from headbench.errors import HeadbenchError
 from headbench.model_names import same_model
+from headbench.session import Session
 from headbench.tui.dialogs import Choice
 from headbench.tui.open_actions import OpenActions
 from headbench.tui.recovery import Recovery, Work
@@ -14,7 +15,7 @@ _DELAY = 0.5  # seconds from a change until it is on disk
 
 
 class RecoveryActions(OpenActions):
-    _kept: object = None
+    _kept: tuple[Session | None, Session | None] = (None, None)  # the session, and as it was last saved
     _pending = _warned = _left = False
 
     def on_mount(self) -> None:
@@ -29,7 +30,8 @@ class RecoveryActions(OpenActions):
         self._keep()
 
     def changed(self) -> None:
-        if not self._pending and self._kept != (id(self.desk.session), id(self.desk.saved)):
+        session, saved = self._kept
+        if not self._pending and (session is not self.desk.session or saved is not self.desk.saved):
             self._pending = True
             self.set_timer(_DELAY, self._keep)
 
@@ -40,8 +42,7 @@ class RecoveryActions(OpenActions):
 
     def _keep(self) -> None:
         desk = self.desk
-        self._pending, self._kept = False, (id(desk.session), id(desk.saved))
-        self._held = (desk.session, desk.saved)  # so that their ids stay theirs
+        self._pending, self._kept = False, (desk.session, desk.saved)
         if self._left or not desk.unsaved:
             self._recovery.discard()
             return

@@ -73,7 +73,7 @@ def _lens(desk: Desk) -> Wanted:
         if lens not in desk.scores:
             return f"The {lens} lens waits for the first {lens} scores. Enter changes the lens."
         heads, lens = (
-            sorted(desk.scores[lens].ranking()[: max(1, round(LENS_SHARE * len(desk.shape.all())))]),
+            sorted(desk.scores[lens].ranking()[: desk.shape.share(LENS_SHARE)]),
             "set",
         )
     elif lens == "set" and not heads:

@@ -65,4 +65,8 @@ LENS_SHARE = 0.08  # of the model's heads: the paper's 80 of 1,024
 
 PARTS = ("singles", "curve", "pairs", "shapley", "random")  # of `combinations`
 LIBRARIES = ("transformerlens", "nnsight")
-DTYPES = {"float32": "float32", "tf32": "float32", "bfloat16": "bfloat16", "float16": "float16"}  # as stored
+DTYPES = {  # and what the activations are held in
+    **dict.fromkeys(("float32", "split", "tf32"), "float32"),
+    "bfloat16": "bfloat16",
+    "float16": "float16",
+}

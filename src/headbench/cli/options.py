@@ -21,7 +21,9 @@ class Shared:
     model: Annotated[str | None, _model(help="Hub id, TransformerLens alias or folder (gpt2).", metavar="NAME")] = None
     revision: Annotated[str | None, _model(help="Branch, tag or commit on the Hub.", metavar="REV")] = None
     device: Annotated[str | None, _model(help="auto (default), cpu, cuda, cuda:N or mps.", metavar="NAME")] = None
-    dtype: Annotated[str | None, _model(help="float32 (default), tf32, bfloat16, float16.", metavar="NAME")] = None
+    dtype: Annotated[str | None, _model(help="float32 (default), split, tf32, bfloat16, float16.", metavar="NAME")] = (
+        None
+    )
     trust_remote_code: Annotated[bool, _model("--trust-remote-code", help="Run the model's own code.")] = False
     session: Annotated[Path | None, _model(help="Its model, set and settings are the defaults.", metavar="FILE")] = None
     any_model: Annotated[bool, _model("--any-model", help="Apply the session's sets to another model.")] = False

@@ -28,8 +28,11 @@ class Attention:
             return torch.matmul(weights, self.value[:, :, None]).flatten(1, 2).transpose(1, 2)
         causal = positions is None and (self.window is None or self.window >= self.key.shape[2])
         mask = None if causal else self._visible(positions)[:, None]
+        key, value, shared = self.key, self.value, self.query.shape[1] // self.key.shape[1]
+        if shared > 1 and not key.is_cpu:  # a GPU's fused float32 kernel takes no groups
+            key, value = key.repeat_interleave(shared, 1), value.repeat_interleave(shared, 1)
         outputs = scaled_dot_product_attention(
-            self.query, self.key, self.value, mask, is_causal=causal, scale=self.scale, enable_gqa=True
+            self.query, key, value, mask, is_causal=causal, scale=self.scale, enable_gqa=key.is_cpu
         )
         return outputs.transpose(1, 2)
 
@@ -51,9 +54,9 @@ class Attention:
         # v variant, g group, r head in its group, b prompt, t query, s key, d width
         shared = torch.einsum("vgrbtd,bgsd->bgrvts", query, prefix.key)
         own = torch.einsum("vgrbtd,vgbsd->bgrvts", query, key)
-        seen = prefix._visible(positions)
         before = torch.arange(length, device=positions.device) < positions[:, :1, None]
-        visible = torch.cat([seen & before, seen.take_along_dim(positions[:, None], 2)], -1)
+        among = self._reaches(positions[:, :, None] - positions[:, None])
+        visible = torch.cat([prefix._visible(positions) & before, among], -1)
         weights = self._softmax(torch.cat([shared, own], -1), visible[:, None, None, None]).to(value.dtype)
         outputs = torch.einsum("bgrvts,bgsd->vbtgrd", weights[..., :length], prefix.value)
         outputs += torch.einsum("bgrvts,vgbsd->vbtgrd", weights[..., length:], value)
@@ -61,8 +64,10 @@ class Attention:
 
     def _visible(self, positions: Tensor | None) -> Tensor:  # [batch, query, key]
         keys = torch.arange(self.key.shape[2], device=self.key.device)
-        distance = (keys[None] if positions is None else positions)[..., None] - keys
-        return (distance >= 0) & (distance < (self.window or len(keys)))
+        return self._reaches((keys[None] if positions is None else positions)[..., None] - keys)
+
+    def _reaches(self, distance: Tensor) -> Tensor:
+        return (distance >= 0) & (distance < self.window) if self.window else distance >= 0
 
     def _softmax(self, products: Tensor, visible: Tensor) -> Tensor:
         logits = products.float().mul_(self.scale)

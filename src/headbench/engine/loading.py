@@ -28,7 +28,6 @@ _SIXTEEN_BITS = {"F16": torch.float16, "BF16": torch.bfloat16}
 
 def load(spec: ModelSpec, on_progress: OnProgress) -> tuple[Model, ModelInfo]:
     dtype = choose("dtype", spec.dtype, DTYPES)
-    compute: torch.dtype = getattr(torch, DTYPES[dtype])
     team = Team(join=spec.distributed)
     devices = placement.devices(spec.device, team.local_rank)
     if dtype == "tf32" and devices[0].type != "cuda":
@@ -45,7 +44,7 @@ def load(spec: ModelSpec, on_progress: OnProgress) -> tuple[Model, ModelInfo]:
 
     def read() -> Any:
         with quiet(), _explained(f"cannot load {name}"):
-            return _read(folder, compute, {d: placement.free_memory(d) for d in devices}, trust)
+            return _read(folder, dtype, {d: placement.free_memory(d) for d in devices}, trust)
 
     stock = read()
     try:
@@ -53,7 +52,7 @@ def load(spec: ModelSpec, on_progress: OnProgress) -> tuple[Model, ModelInfo]:
     except Mismatch as error:
         raise HeadbenchError(f"the {stock.config.model_type} architecture is not supported: {error}") from error
     except FloatingPointError as error:
-        remedy = "its weights may be damaged" if compute == torch.float32 else "use --dtype float32"
+        remedy = "its weights may be damaged" if DTYPES[dtype] == "float32" else "use --dtype float32"
         raise HeadbenchError(f"{name} gives NaN in {dtype}; {remedy}") from error
     budget = placement.budget(stock.config, model.device, placement.free_memory(model.device))
     model.team, model.budget = team, min(team.gather(budget))  # all must cut the same batches
@@ -81,13 +80,14 @@ def _refuse_by_kind(name: str, folder: Path, trust: bool) -> None:
         raise HeadbenchError(f"{name} is quantised, which headbench does not read; use the original weights")
 
 
-def _read(folder: Path, compute: torch.dtype, memory: placement.Memory, trust: bool) -> Any:
+def _read(folder: Path, dtype: str, memory: placement.Memory, trust: bool) -> Any:
     auto: Any = transformers.AutoModelForCausalLM
     config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=trust)
+    compute = placement.computed_in(dtype)
     with init_empty_weights(include_buffers=False):
         skeleton = auto.from_config(config, dtype=compute, trust_remote_code=trust)
     skeleton.tie_weights()
-    where = placement.plan(skeleton, compute, _stored_dtype(folder), memory)
+    where = placement.plan(skeleton, dtype, _stored_dtype(folder), memory)
     stock, loading = auto.from_pretrained(
         folder,
         dtype=where.storage,

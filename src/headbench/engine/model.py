@@ -144,8 +144,8 @@ class Model:
 
     def chosen_logits(self, hidden: Tensor, tokens: Tensor) -> Tensor:
         """The logit of one token at each place, without unembedding the rest of the vocabulary."""
-        weight, bias = self._blocks.unembedding.weight, self._blocks.unembedding.bias
-        logits = (self._blocks.final_norm(hidden).float() * weight[tokens].float()).sum(-1)
+        weights, bias = self._blocks.unembedding.rows(tokens), self._blocks.unembedding.bias
+        logits = (self._blocks.final_norm(hidden).float() * weights).sum(-1)
         return self._cap(logits if bias is None else logits + bias[tokens])
 
     def log_probabilities(self, hidden: Tensor, tokens: Tensor) -> Tensor:
@@ -154,7 +154,7 @@ class Model:
         tokens = tokens.expand(normed.shape[:-1])[..., None]
         step = 1024 if self.device.type == "cpu" else 8192  # slices of the vocabulary that stay in cache
         peaks, sums, chosen = [], [], torch.zeros(tokens.shape, device=self.device)
-        for start in range(0, len(self._blocks.unembedding.weight), step):
+        for start in range(0, self._blocks.unembedding.weight.shape[-2], step):
             self.pause()
             logits = self._unembed(normed, slice(start, start + step))
             here = logits.gather(-1, (tokens - start).clamp(0, logits.shape[-1] - 1))
@@ -164,8 +164,7 @@ class Model:
         return -(torch.cat(peaks, -1) - chosen + torch.cat(sums, -1).log()).logsumexp(-1)
 
     def _unembed(self, normed: Tensor, part: slice) -> Tensor:
-        weight, bias = self._blocks.unembedding.weight, self._blocks.unembedding.bias
-        return self._cap(kernels.linear(normed, weight[part], None if bias is None else bias[part]).float())
+        return self._cap(self._blocks.unembedding(normed, part).float())
 
     def _cap(self, logits: Tensor) -> Tensor:
         return logits.div_(self._softcap).tanh_().mul_(self._softcap) if self._softcap else logits

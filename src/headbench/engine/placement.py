@@ -8,6 +8,7 @@ import torch
 from accelerate import infer_auto_device_map
 from torch import nn
 
+from headbench.catalogue import DTYPES
 from headbench.engine import kernels
 from headbench.errors import HeadbenchError, unknown
 
@@ -26,6 +27,7 @@ class Plan:
     """The precision in which the linear layers' weights are kept."""
     elsewhere: dict[str, torch.device]
     """Modules whose weights are on another device."""
+    split: bool = False
 
 
 def free_memory(device: torch.device) -> int:
@@ -56,20 +58,27 @@ def devices(name: str, local_rank: int | None) -> list[torch.device]:
     return [torch.device("cuda", int(index or 0)) if kind == "cuda" else torch.device(kind)]
 
 
-def plan(skeleton: Any, compute: torch.dtype, stored: torch.dtype, memory: Memory) -> Plan:
+def computed_in(dtype: str) -> torch.dtype:
+    kind: torch.dtype = getattr(torch, DTYPES[dtype])
+    return kind
+
+
+def plan(skeleton: Any, dtype: str, stored: torch.dtype, memory: Memory) -> Plan:
     """Whole on one device if it fits; else in the checkpoint's 16 bits; else spread by accelerate's map.
 
     None of these changes a result: 16-bit weights are widened exactly, a layer at a time, as they are used.
     """
-    main = next(iter(memory))
+    main, compute, split = next(iter(memory)), computed_in(dtype), dtype == "split"
     room = {device: int(free * _WEIGHTS_SHARE) for device, free in memory.items()}
     narrow = min(compute, stored, key=lambda dtype: dtype.itemsize)
     total = sum(parameter.numel() for parameter in skeleton.parameters())
     movable = sum(m.weight.numel() for m in skeleton.base_model.modules() if isinstance(m, kernels.LINEAR))
     fixed = (total - movable) * compute.itemsize  # embeddings and norms stay with the activations
-    for storage in (compute, narrow):
+    if split and (table := skeleton.get_output_embeddings().weight) is skeleton.get_input_embeddings().weight:
+        fixed += table.numel() * narrow.itemsize  # the unembedding's pieces cannot serve as the embedding
+    for storage in (narrow,) if split else (compute, narrow):
         if fixed + movable * storage.itemsize <= room[main]:
-            return Plan(main, storage, {})
+            return Plan(main, storage, {}, split)
     needed = fixed + movable * narrow.itemsize
     if fixed < room[main] and needed <= sum(room.values()):
         room[main] -= fixed - (total - movable) * narrow.itemsize
@@ -79,7 +88,7 @@ def plan(skeleton: Any, compute: torch.dtype, stored: torch.dtype, memory: Memor
             places = {
                 name: torch.device(at) if at == "cpu" else torch.device("cuda", at) for name, at in mapped.items()
             }
-            return Plan(main, narrow, {name: place for name, place in places.items() if place != main})
+            return Plan(main, narrow, {name: place for name, place in places.items() if place != main}, split)
     halve = "--dtype bfloat16 (too rough for copying scores), " if narrow.itemsize > 2 else ""
     raise HeadbenchError(
         f"it needs {needed / _WEIGHTS_SHARE / 1e9:.1f} GB, and {sum(memory.values()) / 1e9:.1f} GB is free on "
@@ -94,7 +103,8 @@ def place(stock: Any, skeleton: nn.Module, where: Plan, compute: torch.dtype) ->
         inside = (device for name, device in where.elsewhere.items() if f"{path}.".startswith(f"{name}.") or not name)
         return next(inside, where.device)
 
-    kernels.accelerate(stock.base_model, stock.base_model_prefix, home)
+    kind = kernels.SplitLinear if where.split else kernels.Linear
+    kernels.accelerate(stock.base_model, stock.base_model_prefix, kind, home)
     saved = skeleton.state_dict()
     for name, buffer in skeleton.named_buffers():  # constants, which a 16-bit load would have rounded
         if name not in saved:
@@ -102,6 +112,8 @@ def place(stock: Any, skeleton: nn.Module, where: Plan, compute: torch.dtype) ->
     stock.to(where.device)
     for parameter in stock.parameters():
         parameter.data = parameter.data.to(compute)
+    last = stock.get_output_embeddings()
+    stock.set_output_embeddings(kind(last.weight.to(where.storage if where.split else compute), last.bias))
 
 
 def budget(config: Any, device: torch.device, free: int) -> int:

@@ -1,10 +1,12 @@
 """Every feature on every family, against hooks that share no code with the engine."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
 
-from headbench import Bench
+from headbench import Bench, Head
 from headbench.scores import function_vector
 from headbench.verification import checks
 from headbench.verification.reference import Reference
@@ -39,6 +41,35 @@ def agree(bench, reference, request):
 @pytest.mark.parametrize("family", tiny.FAMILIES)
 def test_against_plain_hooks_on_the_stock_model(family, folder, request):
     agree(Bench(folder(family), cache=False), Stock(folder(family)), request)
+
+
+@pytest.mark.parametrize(("family", "stored"), [("gpt2", torch.float32), ("gemma2", torch.bfloat16)])
+def test_split_arithmetic_against_plain_hooks(family, stored, tmp_path, request):
+    model = tiny.build(family, tmp_path / "model", dtype=stored)
+    bench = Bench(model, dtype="split", cache=False)
+    agree(bench, Stock(model), request)
+    assert checks.knockout(bench, [Head(1, 1)], answers=True, task="ioi", n=2).difference(Stock(model)) < 1e-4
+    assert bench.score("induction").settings["dtype"] == "split"
+
+
+@pytest.mark.parametrize("positions", ["all", "last"])
+@pytest.mark.parametrize("family", tiny.FAMILIES)
+def test_the_scores_made_of_knockouts(family, positions, folder):
+    bench, stock, out = Bench(folder(family), cache=False), Stock(folder(family)), [Head(1, 2)]
+    options = {"n": 1, "method": "task-mean", "positions": positions}
+    effect, given, backup = (bench.score(name, out, **options) for name in ("effect", "given", "backup"))
+    (record,) = bench.prompts()
+    value = partial(stock.replacements([record], "task-mean", answers=False), 0)
+    first = record["start"] - 1 if positions == "last" else 0
+
+    def loss(heads):
+        return stock.metric("loss", record, stock.knocking_out(heads, value, first), answers=False)
+
+    for head in (Head(0, 3), Head(2, 0)):
+        assert effect.mean[head] == pytest.approx(loss([head]) - loss([]), abs=1e-4)
+        assert given.mean[head] == pytest.approx(loss([*out, head]) - loss(out), abs=1e-4)
+        if positions == "all":
+            assert backup.mean[head] == pytest.approx(stock.backup(record["tokens"][:-1], out, head, value), abs=1e-4)
 
 
 @pytest.mark.parametrize("family", ["gpt2", "pythia", "llama3"])

@@ -19,10 +19,11 @@ from safetensors.torch import load_file, save_file
 
 from headbench import Bench, Head, HeadbenchError
 from headbench.engine import placement
-from headbench.engine.ablation import Replacement, ablate
-from headbench.engine.decoding import decode
+from headbench.engine.ablation import ablate
+from headbench.engine.decoding import Reader
 from headbench.engine.model import Model
 from headbench.engine.patching import patch_each_head
+from headbench.engine.replacement import Replacement
 from headbench.engine.tokenizer import Tokenizer
 from headbench.model_names import resolve, same_model
 from tests import tiny
@@ -196,7 +197,9 @@ def test_sixteen_bit_storage_gives_float32s_answers(family, tmp_path, monkeypatc
     assert wide._lab.model.dtype == torch.float32
     plans = []
     monkeypatch.setattr(
-        placement, "plan", lambda _, compute, stored, memory: plans.append(stored) or placement.Plan(CPU, stored, {})
+        placement,
+        "plan",
+        lambda _, dtype, stored, memory: plans.append(stored) or placement.Plan(next(iter(memory)), stored, {}),
     )
     narrow = Bench(model, cache=False)
     assert plans == [torch.bfloat16]
@@ -212,7 +215,7 @@ def llama_8b():
 
 def test_where_an_8b_model_goes(llama_8b):
     def plan(memory):
-        return placement.plan(llama_8b, torch.float32, torch.bfloat16, memory)
+        return placement.plan(llama_8b, "float32", torch.bfloat16, memory)
 
     assert plan({GPU0: 80 * GB, CPU: 64 * GB}) == placement.Plan(GPU0, torch.float32, {})
     assert plan({GPU0: 24 * GB, CPU: 64 * GB}) == placement.Plan(GPU0, torch.bfloat16, {})
@@ -233,9 +236,9 @@ def test_the_engine_keeps_to_its_device_with_some_weights_offloaded(folder):
     prompts, values = [[0, 5, 6, 7], [0, 8, 9]], torch.zeros(3, 1, 1, 4, 8, device=meta)
     assert patch_each_head(model, prompts, values[:, 0].expand(-1, 2, -1, -1), [3, 4], lag=1).device == meta
     for from_last in (False, True):
-        assert [c.shape for _, c in decode(model, prompts, [[], [Head(1, 1)]], values, 2, from_last=from_last)] == [
-            (2,)
-        ] * 2
+        reader = Reader(model, prompts, [[], [Head(1, 1)]], values, 2)
+        assert reader.start(from_last=from_last).shape == (2, 1, 1536)
+        assert reader.read(model.tensor([[4, 5], [6, 7]]), 0).shape == (2, 2, 1536)
     sets = [frozenset(), frozenset([Head(1, 0)])]
     (_, hidden), *_ = ablate(model, model.pad(prompts)[0], sets, Replacement(values), model.tensor([2, 5]))
     assert model.log_probabilities(hidden, model.tensor([3, 4])).shape == (2, 2)

@@ -1,29 +1,26 @@
 """Runs many knockouts on one batch, and does once whatever work they have in common."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
+from headbench.engine.forward import at, layers
 from headbench.engine.model import Model
+from headbench.engine.replacement import Replacement
 from headbench.heads import Head
 
 
 @dataclass(frozen=True)
-class Replacement:
-    """What knocked-out heads put out instead, and where."""
+class _Stretch:
+    """The positions of a batch that a knockout can change."""
 
-    values: Tensor  # [layer, batch, position, head, width]; any axis but the first may be 1
-    start: Tensor | None = None  # [batch]: the first position that is replaced, if not all are
-
-    def apply(self, layer: int, outputs: Tensor, heads: Tensor, positions: Tensor) -> Tensor:
-        """Replace `heads` [..., batch, head] in `outputs` [..., batch, position, head, width]."""
-        where = heads[..., None, :]
-        if self.start is not None:
-            where = where & (positions >= self.start[:, None])[..., None]
-        return torch.where(where[..., None], self.values[layer].to(outputs.dtype), outputs)
+    hidden: Tensor  # as embedded, [batch, position, model]
+    attend: Callable[[int, Tensor], Tensor]  # a layer's head outputs, from streams [state, batch, position, model]
+    replacement: Replacement
+    places: Tensor
 
 
 @dataclass(frozen=True)
@@ -46,16 +43,16 @@ def ablate(
     layer where they differ. The tree is walked depth first, as many states at a time as the budget holds.
     Yields some sets' indices and their streams, [set, place, model].
     """
-    batch, length = tokens.shape
-    width = max(1, model.budget // tokens.numel())
-    embedded = model.embed(tokens)
-    positions = torch.arange(length, device=model.device)
+    if replacement.start is None:
+        stretch = _whole(model, tokens, replacement, places)
+    else:
+        stretch = _tails(model, tokens, replacement.values, replacement.start, places)
+    width = max(1, model.budget // stretch.hidden.shape[:2].numel())
     masks = model.mask(sets)
     edits = [_by_layer(heads) for heads in sets]
 
     def branch(layer: int, hidden: Tensor, states: list[list[int]]) -> list[_Branches]:
-        attention = model.attention(layer, hidden.flatten(0, 1), embedded.rotary[layer])
-        outputs = attention.outputs().unflatten(0, (-1, batch))
+        outputs = stretch.attend(layer, hidden)
         groups: dict[tuple[int, frozenset[int]], list[int]] = defaultdict(list)
         for state, members in enumerate(states):
             for member in members:
@@ -68,7 +65,7 @@ def ablate(
             for part in reversed(parts)
         ]
 
-    waiting = branch(0, embedded.hidden[None], [list(range(len(sets)))])
+    waiting = branch(0, stretch.hidden[None], [list(range(len(sets)))])
     while waiting:
         step = waiting.pop()
         layer, hidden, outputs = step.layer, step.hidden, step.outputs
@@ -78,18 +75,42 @@ def ablate(
             outputs = outputs[parents]
             hidden = hidden[parents[:1] if len(set(step.parents)) == 1 else parents]
         if any(layer in edits[leader] for leader in leaders):
-            outputs = replacement.apply(layer, outputs, masks[model.tensor(leaders), layer][:, None], positions)
+            outputs = stretch.replacement.apply(layer, outputs, masks[model.tensor(leaders), layer][:, None])
         if layer + 1 < model.shape.layers:
             waiting += branch(layer + 1, model.finish(layer, hidden, outputs), step.members)
         else:
-            yield (
-                leaders,
-                model.finish(layer, hidden.flatten(1, 2)[:, places], outputs.flatten(1, 2)[:, places]),
-            )
+            yield leaders, model.finish(layer, *(x.flatten(1, 2)[:, stretch.places] for x in (hidden, outputs)))
+
+
+def _whole(model: Model, tokens: Tensor, replacement: Replacement, places: Tensor) -> _Stretch:
+    embedded = model.embed(tokens)
+
+    def attend(layer: int, hidden: Tensor) -> Tensor:
+        attention = model.attention(layer, hidden.flatten(0, 1), embedded.rotary[layer])
+        return attention.outputs().view(*hidden.shape[:3], model.shape.heads, -1)
+
+    return _Stretch(embedded.hidden, attend, replacement, places)
+
+
+def _tails(model: Model, tokens: Tensor, values: Tensor, start: Tensor, places: Tensor) -> _Stretch:
+    """Nothing changes before `start`, so that part is run once, and every state attends to it."""
+    rows, length = places // tokens.shape[1], tokens.shape[1]
+    offsets = places % length - start[rows]
+    tail = start[:, None] + torch.arange(int(offsets.max()) + 1, device=model.device)  # [batch, position]
+    inside = tail.clamp(max=length - 1)
+    prefix = [layer.attention for layer in layers(model, tokens[:, : int(start.max()) + 1])]
+    embedded = model.embed(at(tokens, inside).view(1, -1), inside.view(1, -1))
+    if values.dim() == 5 and values.shape[2] > 1:
+        values = values.take_along_dim(inside[None, ..., None, None], 2)
+
+    def attend(layer: int, hidden: Tensor) -> Tensor:
+        return model.attention(layer, hidden.flatten(1, 2), embedded.rotary[layer]).outputs_after(prefix[layer], tail)
+
+    return _Stretch(embedded.hidden.view(*tail.shape, -1), attend, Replacement(values), rows * tail.shape[1] + offsets)
 
 
 def _by_layer(heads: frozenset[Head]) -> dict[int, frozenset[int]]:
-    layers: dict[int, set[int]] = defaultdict(set)
+    grouped: dict[int, set[int]] = defaultdict(set)
     for layer, head in heads:
-        layers[layer].add(head)
-    return {layer: frozenset(members) for layer, members in layers.items()}
+        grouped[layer].add(head)
+    return {layer: frozenset(members) for layer, members in grouped.items()}

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from headbench.engine.ablation import Replacement
 from headbench.engine.attention import Attention
 from headbench.engine.model import Model
+from headbench.engine.replacement import Replacement
 from headbench.heads import Head
 
 
@@ -29,8 +29,7 @@ def layers(
         attention = model.attention(layer, hidden, embedded.rotary[layer])
         outputs = attention.outputs()
         if replacement and any(head.layer == layer for head in heads):
-            positions = torch.arange(tokens.shape[1], device=model.device)
-            outputs = replacement.apply(layer, outputs, model.mask([heads])[:, layer], positions)
+            outputs = replacement.apply(layer, outputs, model.mask([heads])[:, layer])
         yield Layer(hidden, attention, outputs)
         if layer + 1 < model.shape.layers:
             hidden = model.finish(layer, hidden, outputs)

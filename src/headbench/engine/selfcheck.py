@@ -6,10 +6,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from headbench.engine.ablation import Replacement, ablate
+from headbench.engine.ablation import ablate
 from headbench.engine.blocks import output_projection
 from headbench.engine.forward import layers
 from headbench.engine.model import Model
+from headbench.engine.replacement import Replacement
 from headbench.engine.tokenizer import Tokenizer
 from headbench.heads import Head
 

@@ -92,7 +92,7 @@ def outcomes(lab: Lab, some: Sequence[Trial], sets: Sequence[Sequence[Head]]) ->
     values = last_outputs(model, [trial.source for trial in some]).repeat_interleave(len(sets) + 1, 1)
     new: list[list[int]] = []
     for _, chosen in decode(model, prompts, [*sets, []] * len(some), values, NEW_TOKENS, from_last=True):
-        new.append(chosen.tolist())
+        new.append(chosen)
         answers = [model.tokenizer.decode(row) for row in zip(*new, strict=True)]
         if all(_END.search(answer) for answer in answers):
             break

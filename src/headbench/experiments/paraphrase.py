@@ -49,7 +49,7 @@ def run(lab: Lab, settings: Settings, parameters: Parameters) -> Iterator[Report
         lab.used[f"paraphrase {name}"] = lambda prompt=prompt: [{"tokens": prompt}]  # type: ignore[misc]
         new = []
         for _, chosen in decode(model, [prompt] * len(sizes), [ranking[:k] for k in sizes], values, steps):
-            new.append(chosen.tolist())
+            new.append(chosen)
             lab.on_progress(Progress(f"copying the {name}", len(new), steps))
         copies = [tokenizer.decode([*tokens[: parameters.lead], *row]) for row in zip(*new, strict=True)]
         original = tokenizer.decode(tokens)

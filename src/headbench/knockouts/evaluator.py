@@ -8,8 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from headbench.engine.ablation import Replacement, ablate
+from headbench.engine.ablation import ablate
 from headbench.engine.model import Model
+from headbench.engine.replacement import Replacement
 from headbench.errors import HeadbenchError
 from headbench.heads import Head
 from headbench.knockouts.methods import Method

@@ -77,7 +77,7 @@ def _both(
     for step, (logits, chosen) in enumerate(decode(model, [prompt] * len(sets), sets, values, steps, **how), 1):
         finite(logits.amax(-1).cpu().numpy())
         candidates = candidates or _candidates(tokenizer, logits.softmax(-1))
-        for tokens, token in zip(new, chosen.tolist(), strict=True):
+        for tokens, token in zip(new, chosen, strict=True):
             if not tokenizer.ends.intersection(tokens[-1:]):
                 tokens.append(token)
         finished = step == steps or all(tokens[-1] in tokenizer.ends for tokens in new)

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 import torch
 
 from headbench.analyses import AttentionMap, Lens, Reading, Word
-from headbench.engine.ablation import Replacement
 from headbench.engine.forward import layers, trace, weights_from
+from headbench.engine.replacement import Replacement
 from headbench.errors import HeadbenchError
 from headbench.heads import Head
 from headbench.knockouts.evaluator import finite

@@ -78,7 +78,8 @@ class HeadGrid(Pane, can_focus=True):
         scores = desk.scores
         shown = [scores[name] for name in desk.shown if name in scores]
         title = "two routes" if desk.session.score == ROUTES else desk.session.score
-        self.entitle(f"1 Heads · {title}", self._sample(shown) if desk.scoring else "scoring paused; X resumes")
+        source = next((s.settings["source"] for s in shown if "source" in s.settings), None)
+        self.entitle(f"1 Heads · {title}", _sample(shown, source) if desk.scoring else "scoring paused; X resumes")
         alert = []
         if error := model.error or self.bench.blocked:
             alert = [
@@ -95,7 +96,7 @@ class HeadGrid(Pane, can_focus=True):
         levels, key = self._colours(shown, shape, width)
         errors = [cause for name in desk.shown if (cause := self.slots[name].error)]
         below = [*(message(errors[0], width, ERROR) if errors else [key]), *self._details(scores, width)]
-        if source := next((s.settings["source"] for s in shown if "source" in s.settings), None):
+        if source:
             below += message(f"Colours from the session: {source}", width)
         fits = shape.layers + 4 <= height  # then the whole grid comes before the lines under it
         self._rows = shape.layers if fits else min(shape.layers, max(height - 1 - min(len(below), 4), 1))
@@ -122,17 +123,6 @@ class HeadGrid(Pane, can_focus=True):
             )
         yield from below
 
-    def _sample(self, shown: list[Score]) -> str:
-        if not shown:
-            return ""
-        sources = [score.settings["source"] for score in shown if "source" in score.settings]
-        return " · ".join(
-            [
-                count(min(score.n for score in shown), "prompt"),
-                *(f"from the session: {s}" for s in sources[:1]),
-            ]
-        )
-
     def _header(self, heads: range, shape: Shape) -> Text:
         more = "←" if heads.start else " ", "→" if heads.stop < shape.heads else " "
         line = Text("".join(more).ljust(MARGIN))
@@ -150,10 +140,9 @@ class HeadGrid(Pane, can_focus=True):
     def _colours(self, shown: list[Score], shape: Shape, width: int) -> tuple[list[list[int]], Text]:
         """Each cell's level, and the legend."""
         routes = self.desk.session.score == ROUTES
-        key = ([id(score) for score in shown], routes, shape, width, self.look)
+        key = ([score.mean.tobytes() for score in shown], routes, shape, width, self.look)
         if self._painted and self._painted[0] == key:
             return self._painted[1:]
-        self._kept = shown  # so that their ids stay theirs
         if len(shown) < 1 + routes:
             levels, line = np.full(shape, _UNKNOWN), Text("measuring…", "dim")
         elif routes:
@@ -189,6 +178,11 @@ class HeadGrid(Pane, can_focus=True):
                     lines.append(Text(" " * len(label)))
                 lines[-1].append_text(entry)
         return lines
+
+
+def _sample(shown: list[Score], source: str | None) -> str:
+    prompts = count(min(score.n for score in shown), "prompt") if shown else ""
+    return f"{prompts} · from the session: {source}" if source else prompts
 
 
 def _scrolled(start: int, cursor: int, visible: int, total: int) -> int:

@@ -4,6 +4,9 @@ import argparse
 import sys
 import warnings
 
+from benchmarks import latency
+from benchmarks.latency import table
+
 MODELS = ["gpt2", "EleutherAI/pythia-160m", "HuggingFaceTB/SmolLM2-360M"]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
@@ -15,20 +18,14 @@ options = parser.parse_args()
 warnings.simplefilter("ignore")
 
 
-def table(title, rows):
-    print(f"\n{title}\n| What | Time |\n|---|---|")
-    for what, figure in rows:
-        print(f"| {what} | {figure} |", flush=True)
-
-
 # The screen and the commands go first, while this process holds no model.
-from benchmarks import latency  # noqa: E402
-
 for model in options.models:
     if "screen" in options.parts:
         table(f"{model}: the screen", latency.screen(model))
-    for size in options.sizes * ("commands" in options.parts):
-        table(f"{model}: commands, {size}", latency.commands(model, {"small": 2, "large": 16}[size]))
+    if "commands" in options.parts:
+        table(f"{model}: commands", latency.commands(model, options.sizes))
+if "commands" in options.parts:
+    table("Without a model", latency.quick_commands())
 if "screen" in options.parts:
     table("A large grid", latency.large_grid())
 
@@ -36,11 +33,10 @@ agreed = True
 if "api" in options.parts:
     import torch
 
-    from benchmarks import engine
+    from benchmarks import api
+    from headbench import Bench
 
     torch.set_grad_enabled(False)
     for model in options.models:
-        for index, row in enumerate(engine.compare(model, options.sizes, only=options.jobs)):
-            print(f"{engine.HEADER}\n" * (not index) + engine.line(row), flush=True)
-            agreed &= row["agrees"]
+        agreed &= api.compare(Bench(model, cache=False), options.sizes, options.jobs)
 sys.exit(0 if agreed else "Some answers differ from the peers'.")

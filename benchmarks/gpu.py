@@ -5,12 +5,13 @@ import gc
 import sys
 import tempfile
 import warnings
+from itertools import islice
 
-import numpy as np
 import torch
 import transformers as tf
 
-from benchmarks import engine
+from benchmarks import api, latency, precision
+from benchmarks.timing import timed
 from headbench import Bench
 from headbench.catalogue import FULL_SAMPLE
 from tests.tiny import tokenizer
@@ -43,33 +44,40 @@ def release():
     torch.cuda.empty_cache()
 
 
-def full_sample(folder, n):
-    """Both copying scores in each arithmetic, the error of the faster ones, and a toggle's first token."""
-    exact = {}
-    for dtype in ["float32", *["tf32"] * torch.cuda.is_available(), "bfloat16"]:
+def arithmetics(folder, n):
+    """Prints each one's speed and error, and returns whether `split` agrees with float32."""
+    print(f"\n| Arithmetic | Both copying scores, n = {n} | Scaled to {FULL_SAMPLE} | Error | First token | A token |")
+    print("|---" * 6 + "|")
+    exact, worst = None, {}
+    for dtype in ("float32", "split", *["tf32"] * torch.cuda.is_available()):
         bench = Bench(folder, dtype=dtype, cache=False)
+        bench.score("concept", n=1, seed=1)
         bench.generate(heads="1.0", max_tokens=2)
-        with engine.timed() as first:
-            next(bench.generate.stream(heads="1.0,2.1"))
-        with engine.timed() as clock:
-            scores = {name: bench.score(name, n=n) for name in ("token", "concept")}
+        stream = bench.generate.stream(heads="1.0,2.1", max_tokens=33, temperature=1)
+        with timed() as first:
+            next(stream)
+        with timed() as rest:
+            steps = len(list(stream))
+        with timed() as clock:
+            scores = [bench.score(name, n=n) for name in ("token", "concept")]
         exact = exact or scores
-        errors = [np.abs(s.mean - exact[s.name].mean).max() / exact[s.name].stderr.max() for s in scores.values()]
+        worst[dtype] = max(precision.errors(*pair).max() for pair in zip(scores, exact, strict=True))
         print(
-            f"{dtype}: both copying scores on {n} prompts in {clock.seconds:.1f} s "
-            f"({clock.seconds * FULL_SAMPLE / n:.0f} s scaled to {FULL_SAMPLE}); error {max(errors):.2f} of the "
-            f"largest standard error; first token in {first.seconds * 1e3:.0f} ms",
+            f"| {dtype} | {clock.seconds:.1f} s | {clock.seconds * FULL_SAMPLE / n:.0f} s | {worst[dtype]:.2g} "
+            f"| {first.seconds * 1e3:.0f} ms | {rest.seconds / steps * 1e3:.1f} ms |",
             flush=True,
         )
-        del bench
+        del bench, stream
         release()
+    return worst["split"] < precision.LIMIT
 
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks.gpu", description=__doc__)
     parser.add_argument("--shapes", nargs="+", default=["gpt2", "llama-3-8b"], choices=SHAPES)
     parser.add_argument("--n", type=int, default=64, help="prompts for the copying scores")
-    parser.add_argument("--size", default="large", choices=engine.SIZES)
+    parser.add_argument("--sizes", nargs="+", default=["large"], choices=api.SIZES)
+    parser.add_argument("--no-screen", action="store_true")
     options, agreed = parser.parse_args(), True
     warnings.simplefilter("ignore")
     torch.set_grad_enabled(False)
@@ -79,14 +87,14 @@ def main():
             build(shape, folder)
             release()
             print(f"\nThe shape of {shape}")
-            full_sample(folder, options.n)
-            # Three float32 copies of the 8B model do not fit on one card, so nnsight sits that one out.
-            rows = engine.compare(folder, [options.size], nnsight=shape != "llama-3-8b")
-            for index, row in enumerate(rows):
-                print(f"{engine.HEADER}\n" * (not index) + engine.line(row), flush=True)
-                agreed &= row["agrees"]
+            if not options.no_screen:
+                latency.table("The screen", islice(latency.screen(folder), 5))
+            agreed &= arithmetics(folder, options.n)
+            # Three float32 copies of the 8B model fit only on the largest cards.
+            room = shape != "llama-3-8b" or torch.cuda.mem_get_info()[0] > 120e9
+            agreed &= api.compare(Bench(folder, cache=False), options.sizes, nnsight=room)
         release()
-    return 0 if agreed else "Some answers differ from the peers'."
+    return 0 if agreed else "Some answers differ from float32's or the peers'."
 
 
 if __name__ == "__main__":

@@ -81,22 +81,40 @@ def large_grid():
             yield "Recolouring it", _keys(terminal, "sS" * 6, "from the session|Heads · ")
 
 
-def commands(model, n):
-    heads = ["--heads", "5.5,6.1,7.2"]
-    quick = [["--help"], ["presets"], ["score", "token", "--method", "mena"]]
-    measured = [
-        ["generate", *heads, "--method", "zero"],
-        ["score", "token", "concept", "--n", n],
-        ["knockout", *heads, "--method", "zero", "--n", n, "--no-control"],
-        ["attention", "--head", "5.5"],
-    ]
+def _command(arguments, status=0):
     with tempfile.TemporaryDirectory() as home:
-        for arguments in [*quick, *measured]:
-            extra, times = ["--model", model] * (arguments in measured), []
-            for _ in range(1 if extra else 3):
-                start = time.perf_counter()
-                command = [sys.executable, "-m", "headbench", *map(str, arguments), *extra]
-                done = subprocess.run(command, capture_output=True, env=os.environ | {"HEADBENCH_CACHE": home})
-                times.append(time.perf_counter() - start)
-                assert done.returncode == 2 * ("mena" in arguments), done.stderr
-            yield f"`{' '.join(map(str, arguments))}`", f"{statistics.median(times):.2f} s"
+        start = time.perf_counter()
+        command = [sys.executable, "-m", "headbench", *arguments]
+        done = subprocess.run(command, capture_output=True, env=os.environ | {"HEADBENCH_CACHE": home})
+        assert done.returncode == status, done.stderr
+        return time.perf_counter() - start
+
+
+def quick_commands():
+    for line, status in (("--help", 0), ("presets", 0), ("score token --method mena", 2)):
+        yield f"`{line}`", f"{statistics.median(_command(line.split(), status) for _ in range(3)):.2f} s"
+
+
+def commands(model, sizes):
+    """Each with an empty cache."""
+    heads = "--heads 5.5,6.1,7.2"
+    for line, small, large in [
+        ("score token concept --n", 2, 16),
+        ("score induction last-token --n", 2, 16),
+        (f"knockout {heads} --method zero --no-control --n", 2, 16),
+        (f"backups {heads} --method zero --task ioi --positions last --n", 2, 8),
+        ("run dual-route-lens --n", 1, 8),
+        (f"generate {heads} --method zero --max-tokens", 16, 96),
+        (f"patch {heads} --source Bonjour --max-tokens", 16, None),
+        (f"lens {heads} --token", 1, None),
+        ("attention --head 5.5 --token", 1, None),
+    ]:
+        values = [str(value) for size in sizes if (value := small if size == "small" else large)]
+        times = [f"{_command([*line.split(), value, '--model', model]):.1f} s" for value in values]
+        yield f"`{line} {'; '.join(values)}`", "; ".join(times)
+
+
+def table(title, rows):
+    print(f"\n{title}\n| What | Time |\n|---|---|")
+    for what, figure in rows:
+        print(f"| {what} | {figure} |", flush=True)

@@ -38,7 +38,7 @@ class Sweep:
 class Lens:
     """One `run_with_hooks` for each variant, with the prompts in a batch."""
 
-    name, group = "TransformerLens loop", 1
+    group = 1
 
     def __init__(self, model):
         self.model = model
@@ -66,15 +66,28 @@ class Lens:
     def run(self, sweep, sets):
         return [sweep.answer(sweep.pick(self.model.run_with_hooks(sweep.tokens, fwd_hooks=self.hooks(sweep, sets))))]
 
-    def generate(self, prompt, heads, steps):
-        """The intact continuation and then the one with `heads` zeroed, each with the key-value cache."""
+    def generate(self, prompt, edits, steps):
+        """The intact continuation and then the edited one, each with the key-value cache."""
         options = {"max_new_tokens": steps, "do_sample": False, "stop_at_eos": False, "verbose": False}
-        zero = Sweep(prompt, None, None, torch.ones(1, 1, dtype=torch.bool, device=prompt.device), None, False)
         both = []
-        for hooks in ([], self.hooks(zero, [heads])):
+        for hooks in ([], edits):
             with self.model.hooks(fwd_hooks=hooks):
                 both.append(self.model.generate(prompt, **options)[0, prompt.shape[1] :].tolist())
         return both
+
+    def patterns(self, tokens):
+        _, cache = self.model.run_with_cache(tokens, names_filter=lambda name: name.endswith("hook_pattern"))
+        return torch.stack([cache[f"blocks.{layer}.attn.hook_pattern"] for layer in self.layers])
+
+    def through(self, tokens, heads):
+        """What a lens of `heads` reads from the last token at each layer."""
+        names = [*(f"blocks.{layer}.hook_in" for layer in self.layers), f"blocks.{self.layers[-1]}.hook_out"]
+        _, cache = self.model.run_with_cache(tokens, names_filter=names)
+        streams, total = torch.stack([cache[name][:, -1] for name in names], 1), 0
+        for layer, head in heads:
+            values, outputs = self.model.blocks[layer].attn.W_V, self.model.blocks[layer].attn.W_O
+            total = total + streams @ values[head * len(values) // len(outputs)] @ outputs[head]
+        return self.model.unembed(self.model.ln_final(total))[0].softmax(-1)
 
     def weighted_attention(self, tokens, queries, keys):
         _, cache = self.model.run_with_cache(tokens, names_filter=lambda n: n.endswith(("hook_pattern", "hook_v")))
@@ -92,7 +105,7 @@ class Lens:
 class Expert(Lens):
     """Resumes with `start_at_layer`, batches variants, and unembeds only the places that are read."""
 
-    name, group = "expert's TransformerLens", 2
+    group = 2
 
     def prepare(self, sweep):
         names = [f"blocks.{layer}.hook_in" for layer in self.layers]
@@ -110,7 +123,7 @@ class Expert(Lens):
 class Nnsight:
     """One trace for each variant, as the paper's own code has it."""
 
-    name, group = "nnsight loop", 1
+    group = 1
 
     def __init__(self, name, device, projection_path):
         from nnsight import NNsight

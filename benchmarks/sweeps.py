@@ -76,32 +76,33 @@ def fv(bench, n, seed):
     return outcome
 
 
-def _knockouts(bench, variants, known):
+def _knockouts(bench, variants, known, positions="all"):
     records = list(bench.prompts())
 
     def sweep(peer):
         tokens, _ = padded([record["tokens"][:-1] for record in records], bench.info.device)
         read = tokens.new_tensor([range(record["start"] - 1, len(record["tokens"]) - 1) for record in records])
         targets = tokens.new_tensor([record["tokens"][record["start"] :] for record in records])
-        return Sweep(tokens, read, targets, torch.ones_like(tokens, dtype=torch.bool), None, False)
+        where = torch.arange(tokens.shape[1], device=tokens.device) >= read[:, :1] * (positions == "last")
+        return Sweep(tokens, read, targets, where, None, False)
 
     return Outcome(sweep, variants, known)
 
 
-def singles(bench, n, seed):
-    score = bench.score("effect", n=n, seed=seed, method="zero")
+def singles(bench, n, seed, task="induction", positions="all"):
+    score = bench.score("effect", n=n, seed=seed, method="zero", task=task, metric="loss", positions=positions)
     known = {(head,): score.mean[head] for head in bench.info.shape.all()}
-    return _knockouts(bench, list(known), known)
+    return _knockouts(bench, list(known), known, positions)
 
 
-def _some_heads(bench, count, seed, layers=slice(None)):
+def some_heads(bench, count, seed, layers=slice(None)):
     heads = [head for head in bench.info.shape.all() if head.layer in range(bench.info.shape.layers)[layers]]
     return [heads[index] for index in np.random.default_rng(seed).permutation(len(heads))[:count]]
 
 
 def backups(bench, n, seed):
     """Three heads of the last quarter are out. The peer is spared the energies, and compared on the effects."""
-    out = tuple(_some_heads(bench, 3, seed, slice(3 * bench.info.shape.layers // 4, None)))
+    out = tuple(some_heads(bench, 3, seed, slice(3 * bench.info.shape.layers // 4, None)))
     options = {"task": "ioi", "metric": "loss", "method": "zero", "n": n, "seed": seed}
     bench.backups(out, **options)
     evaluator = bench._lab.evaluator(Settings(**options))
@@ -110,14 +111,14 @@ def backups(bench, n, seed):
 
 
 def pairs(bench, n, seed):
-    heads, options = _some_heads(bench, 10, seed), {"method": "zero", "n": n, "seed": seed}
+    heads, options = some_heads(bench, 10, seed), {"method": "zero", "n": n, "seed": seed}
     bench.combinations(heads, parts=["pairs"], **options)
     evaluator = bench._lab.evaluator(Settings(**options))
     variants = [*combinations(heads, 1), *combinations(heads, 2)]
     return _knockouts(bench, variants, {heads: evaluator.estimate(heads).value for heads in variants})
 
 
-def lesions(bench, rankings, n, seed):
+def lesions(rankings, bench, n, seed):
     """The top k of some rankings at the preset's six sizes, on fr-en."""
     total = len(bench.info.shape.all())
     sizes = sorted({max(1, round(share * total)) for share in (0.01, 0.02, 0.03, 0.05, 0.08, 0.16)})

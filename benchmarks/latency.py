@@ -48,7 +48,7 @@ def screen(model):
             toggles = [f"{move} " for move in "jjljlj"]
             yield (
                 "A toggle to its first new number, while scoring",
-                _keys(terminal, toggles, "no difference|differs from", 2.9),
+                _keys(terminal, toggles, "same text|differs from", 2.9),
             )
             for tab, name in (("A", "Attention"), ("L", "Lens")):
                 terminal.send(tab)

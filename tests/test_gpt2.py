@@ -1,5 +1,6 @@
 """The published figures, on GPT-2's real weights."""
 
+import json
 from pathlib import Path
 
 import pytest
@@ -69,3 +70,12 @@ def test_the_example_sessions_open(path, gpt2):
     session = Session.load(path)
     assert session.mismatch(gpt2.info) is None
     assert session.for_model(gpt2.info).heads
+
+
+def test_an_answer_that_should_be_glued_is_pointed_out(gpt2, tmp_path):
+    lists = ["Monday, Tuesday, Wednesday, Thursday", "May, June, July, August", "one, two, three, four", "A, B, C, D"]
+    rows = [dict(zip(("prompt", "answer"), text.rsplit(" ", 1), strict=True)) for text in lists]
+    for glued, outlier in ((False, 5), (True, None)):
+        last = {"prompt": "the windowpane, the windowpane, the window", "answer": "pane"}
+        (tmp_path / "rows.json").write_text(json.dumps([*rows, last | {"glued": glued}]))
+        assert gpt2.knockout([], task=tmp_path / "rows.json").outlier == outlier

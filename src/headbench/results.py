@@ -119,6 +119,7 @@ class Knockout(Result):
     sum_of_singles_stderr: float | None
     interaction: Estimate  # the joint effect less the sum, prompt by prompt
     control: "Knockout | None" = None  # the same knockouts on ordinary text
+    outlier: int | None = None  # the row, counted from 1, that holds most of the intact loss
 
     @property
     def summed(self) -> Estimate:

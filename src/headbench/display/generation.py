@@ -30,7 +30,7 @@ def difference(result: Generation) -> str:
     if not result.heads:
         return ""
     if result.first_difference is None:
-        return "no difference"
+        return "same text"
     return f"{MARK} differs from token {result.first_difference + 1}"
 
 

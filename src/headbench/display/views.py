@@ -58,9 +58,10 @@ def intact_line(result: Knockout) -> str:
     ablated = (
         f", {result.joint.value:.3f} with the set out" if result.heads and math.isfinite(result.joint.value) else ""
     )
+    outlier = f" Row {result.outlier} alone has most of the intact loss; check its answer." if result.outlier else ""
     return (
         f"Task {settings['task']}, {count(settings['n'], 'prompt')}{partial}: "
-        f"{settings['metric']} {baseline} intact{ablated}."
+        f"{settings['metric']} {baseline} intact{ablated}.{outlier}"
     )
 
 

@@ -97,5 +97,13 @@ def summarise(evaluator: Evaluator, heads: Sequence[Head]) -> Knockout:
         sum_of_singles=summed.value,
         sum_of_singles_stderr=summed.stderr,
         interaction=Estimate.of(evaluator.effects(heads) - sums),
+        outlier=_outlier(evaluator),
         settings=dict(evaluator.settings),
     )
+
+
+def _outlier(evaluator: Evaluator) -> int | None:
+    """Often a mistyped answer, or one that should be glued. Among a very few rows, one may stand out by chance."""
+    losses = evaluator.values(INTACT)
+    stands_out = evaluator.metric == "loss" and evaluator.n >= 5 and losses.max() > losses.sum() / 2
+    return int(losses.argmax()) + 1 if stands_out else None

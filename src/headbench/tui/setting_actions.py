@@ -60,7 +60,7 @@ class SettingActions(Core):
         current = self.desk.session.task
         if isinstance(current, OwnTask):
             self.desk.own_task = current  # a session's rows must not be lost by a look at another task
-        text = "Rows of prompt and answer, and perhaps wrong and reference: JSON Lines, JSON, CSV, TSV or YAML."
+        text = "Rows of prompt and answer, and perhaps wrong, reference and glued: JSON Lines, JSON, CSV, TSV or YAML."
         ask = Form("Your own task", {"file": ""}, lambda file: take(OwnTask.read(typed_path(file))), text)
         options: dict[str, Callable[[], object]] = {
             f"{'load…':<11}a file of your own rows": lambda: self.push_screen(ask)

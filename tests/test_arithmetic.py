@@ -13,7 +13,7 @@ DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 @pytest.mark.parametrize("kind", [kernels.Linear, kernels.SplitLinear])
 @settings(max_examples=40)
 @given(
-    rows=st.sampled_from([1, 2, 32, 33, 300]),
+    rows=st.sampled_from([1, 2, 32, 33, 300, 400]),
     stored=st.sampled_from([torch.float32, torch.float16, torch.bfloat16]),
     size=st.sampled_from([0.0, 1e-12, 1e-3, 1.0, 1e6, 1e20]),
     weight_size=st.sampled_from([0.0, 1e-4, 0.02, 300.0]),

@@ -16,16 +16,19 @@ from headbench.engine import split
 
 LINEAR = (nn.Linear, Conv1D)
 
-# Products are chosen by their shapes alone, never by timing, so that a rerun gives the same digits.
-_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith("AVX")
+# oneDNN beats the default BLAS up to some hundreds of rows, and for any number where it can use AVX-512.
+# The choice depends on shapes alone, never on timing, so that a rerun gives the same digits.
+_ONEDNN_ROWS = {"AVX512": math.inf, "AVX2": 320}.get(torch.backends.cpu.get_cpu_capability(), 0)
+_ONEDNN = torch.backends.mkldnn.is_available()
 _FEW_ROWS = 32
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    if not (_ONEDNN and x.is_cpu and x.dtype == torch.float32):
+    rows = x.shape[:-1].numel()
+    if not (_ONEDNN and x.is_cpu and x.dtype == torch.float32 and rows < _ONEDNN_ROWS):
         return functional.linear(x, weight, bias)
     product: Callable[..., Tensor] = torch.ops.mkldnn._linear_pointwise.default
-    if x.numel() > _FEW_ROWS * x.shape[-1]:
+    if rows > _FEW_ROWS:
         return product(x, weight, bias, "none", [], "")
     # oneDNN copies its second operand into blocks, so the few rows go there and the weights are only read.
     result = product(weight, x.reshape(-1, x.shape[-1]), None, "none", [], "").T

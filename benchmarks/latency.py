@@ -14,6 +14,7 @@ from headbench.session import CarriedScore, Session
 from tests.terminal import Terminal
 
 CURSOR = r"\[.{0,2}\]"
+VALUE = r" +-?[0-9.]+ [±#]"
 
 
 def _keys(terminal, keys, seen, pause=0.25):
@@ -40,9 +41,9 @@ def screen(model):
                 return f"{terminal.expect(pattern, 600) - terminal.started:.2f} s"
 
             yield "First paint", since_start("3 Prompt")
-            yield "Induction colours, empty cache", since_start(r"induction +\S+ ±")
-            terminal.expect(r"token +\S+ ±", 600)
-            yield "Both copying scores' first colours, empty cache", since_start(r"concept +\S+ ±")
+            yield "Induction colours, empty cache", since_start(f"induction{VALUE}")
+            terminal.expect(f"token{VALUE}", 600)
+            yield "Both copying scores' first colours, empty cache", since_start(f"concept{VALUE}")
             yield "A key's echo, while scoring", _keys(terminal, "jljlkhkh" * 3, CURSOR)
             # Only a fresh result, which brings the next token's probabilities, says where the two differ.
             toggles = [f"{move} " for move in "jjljlj"]
@@ -63,7 +64,7 @@ def screen(model):
         with Terminal("--model", model, HEADBENCH_STATE=f"{home}/2", **own) as terminal:
             yield (
                 "Start to a coloured grid, scores cached",
-                f"{terminal.expect(r'induction +[0-9.]+ ±') - terminal.started:.2f} s",
+                f"{terminal.expect(f'induction{VALUE}') - terminal.started:.2f} s",
             )
 
 

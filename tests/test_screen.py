@@ -159,6 +159,15 @@ async def test_a_session_given_with_another_model_waits_for_the_users_word(folde
         assert "Save the session as" in ui.text and Session.load("theirs.yaml") == session
 
 
+async def test_a_tall_grid_leaves_room_for_the_heads_scores(tmp_path):
+    noise = CarriedScore(source="noise", n=9, mean=np.full((32, 15), 0.25).tolist(), stderr=np.ones((32, 15)).tolist())
+    scores = dict.fromkeys(("induction", "token", "concept", "fv"), noise)
+    session = Session(model=str(tmp_path / "absent"), shape=(32, 15), scores=scores)
+    async with opened(session.model, session=session) as ui:
+        await ui.until(lambda: "not a model folder" in ui.text)
+        assert all(re.search(rf"{name} 0.250* #", ui.text) for name in scores)
+
+
 @pytest.mark.parametrize("shape", [(2, 2), (32, 32), (80, 64)], ids=str)
 @pytest.mark.parametrize("colour", [True, False], ids=["colour", "NO_COLOR"])
 async def test_any_grid_in_any_terminal_with_any_text(shape, colour, monkeypatch, tmp_path):

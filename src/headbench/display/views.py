@@ -54,7 +54,8 @@ def intact_line(result: Knockout) -> str:
     settings = result.settings
     baseline = with_error(Estimate(result.baseline, result.baseline_stderr, 0))
     done = min([result.joint.n, *(effect.n for effect in result.single.values())])
-    partial = f" ({done} so far)" if done < settings["n"] else ""
+    which = "single heads on " * (result.joint.n == settings["n"])
+    partial = f" ({which}{done} so far)" if done < settings["n"] else ""
     ablated = (
         f", {result.joint.value:.3f} with the set out" if result.heads and math.isfinite(result.joint.value) else ""
     )

@@ -95,10 +95,13 @@ class HeadGrid(Pane, can_focus=True):
         self._top = len(alert) + 1
         levels, key = self._colours(shown, shape, width)
         errors = [cause for name in desk.shown if (cause := self.slots[name].error)]
-        below = [*(message(errors[0], width, ERROR) if errors else [key]), *self._details(scores, width)]
+        below = [*(message(errors[0], width, ERROR) if errors else [key])]
+        fits = shape.layers + 4 <= height  # then the whole grid comes before the lines under it
+        details = self._details(scores, width, brief=False)
+        cramped = len(below) + len(details) > (height - 1 - shape.layers if fits else 4)
+        below += self._details(scores, width, brief=True) if cramped else details
         if source:
             below += message(f"Colours from the session: {source}", width)
-        fits = shape.layers + 4 <= height  # then the whole grid comes before the lines under it
         self._rows = shape.layers if fits else min(shape.layers, max(height - 1 - min(len(below), 4), 1))
         self._cell = max(2, min(4, (width - MARGIN) // shape.heads))
         columns = max(1, min(shape.heads, (width - MARGIN) // self._cell))
@@ -162,17 +165,16 @@ class HeadGrid(Pane, can_focus=True):
         self._painted = (key, levels.tolist(), line)
         return self._painted[1:]
 
-    def _details(self, scores: dict[str, Score], width: int) -> list[Text]:
-        """Every score and rank of the head under the cursor."""
+    def _details(self, scores: dict[str, Score], width: int, *, brief: bool) -> list[Text]:
+        """Every score and rank of the head under the cursor. In `brief`, without the errors."""
         head = self.desk.cursor
         label = f"{head}{'✕' if head in self.desk.session.heads else ''}".ljust(len(str(Head(*self.desk.shape))) + 1)
         lines = [Text.assemble((label, "bold"))]
-        column = max(map(len, scores), default=0) if width < 64 else 0
+        column = max(map(len, scores), default=0) if width < 64 and not brief else 0
         for name, score in scores.items():
             if np.isfinite(score.mean[head]):
-                entry = Text(
-                    f" {name:{column}} {with_error(score.at(head), score_decimals(score))} #{score.rank(head)} "
-                )
+                value = with_error(score.at(head), score_decimals(score))
+                entry = Text(f" {name:{column}} {value.partition(' ±')[0] if brief else value} #{score.rank(head)} ")
                 entry.highlight_regex(r"±\S+", "dim")
                 if lines[-1].cell_len > len(label) and lines[-1].cell_len + entry.cell_len > width + 1:
                     lines.append(Text(" " * len(label)))

@@ -164,7 +164,7 @@ async def test_a_tall_grid_leaves_room_for_the_heads_scores(tmp_path):
     scores = dict.fromkeys(("induction", "token", "concept", "fv"), noise)
     session = Session(model=str(tmp_path / "absent"), shape=(32, 15), scores=scores)
     async with opened(session.model, session=session) as ui:
-        await ui.until(lambda: "not a model folder" in ui.text)
+        await ui.until(lambda: "ctrl+r" in ui.text)  # the error's own words wrap with the length of the path
         assert all(re.search(rf"{name} 0.250* #", ui.text) for name in scores)
 
 

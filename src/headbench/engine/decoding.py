@@ -14,7 +14,7 @@ from headbench.engine.model import Model, Prompts
 from headbench.engine.replacement import Replacement
 from headbench.heads import Head
 
-_FREE_ROWS = 8  # so many tokens take a pass no longer than one does, since it is bound by reading the weights
+_FREE_ROWS = 8  # so many tokens take a pass little longer than one does, since the weights are read once either way
 
 
 def decode(
@@ -73,23 +73,20 @@ class Reader:
         model, last = self._model, self._lengths[:, None] - 1
         if not from_last:
             positions = torch.arange(self._tokens.shape[1], device=model.device)[None]
-            return model.logits(at(self._streams(self._tokens, positions, None), last))
+            return model.logits(at(self._streams(self._tokens, positions), last))
         # All before the last token is intact, so each distinct prompt is read once.
         distinct = {prompt: index for index, prompt in enumerate(dict.fromkeys(map(tuple, self._prompts)))}
         copies = model.tensor([distinct[tuple(prompt)] for prompt in self._prompts])
         self._cache = [self._kept(layer.attention)[:, copies] for layer in layers(model, model.pad(list(distinct))[0])]
-        return self._logits(at(self._tokens, last), last)
+        return model.logits(self._streams(at(self._tokens, last), last))
 
     def read(self, tokens: Tensor, offset: int) -> Tensor:
         """Read `tokens` [batch, some], which stand `offset` after each prompt, in place of any read there before."""
         model, end = self._model, offset + tokens.shape[1]
         positions = self._lengths[:, None] + torch.arange(offset, end, device=model.device)
-        return self._logits(tokens, positions, self._tokens.shape[1] + end)
+        return model.logits(self._streams(tokens, positions, self._tokens.shape[1] + end))
 
-    def _logits(self, tokens: Tensor, positions: Tensor, filled: int | None = None) -> Tensor:
-        return self._model.logits(self._streams(tokens, positions, filled))
-
-    def _streams(self, tokens: Tensor, positions: Tensor, filled: int | None) -> Tensor:
+    def _streams(self, tokens: Tensor, positions: Tensor, filled: int | None = None) -> Tensor:
         model, first = self._model, not self._cache
         embedded = model.embed(tokens, positions.clamp(max=model.context - 1))  # only unused guesses go past it
         hidden = embedded.hidden

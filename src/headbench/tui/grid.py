@@ -14,7 +14,7 @@ from textual.strip import Strip
 
 from headbench.display.colours import LEVELS, Scale, shade
 from headbench.display.tables import legend
-from headbench.display.text import count, score_decimals, with_error
+from headbench.display.text import count, number, score_decimals, with_error
 from headbench.heads import Head, Shape
 from headbench.results import Score
 from headbench.session import ROUTES
@@ -173,8 +173,9 @@ class HeadGrid(Pane, can_focus=True):
         column = max(map(len, scores), default=0) if width < 64 and not brief else 0
         for name, score in scores.items():
             if np.isfinite(score.mean[head]):
-                value = with_error(score.at(head), score_decimals(score))
-                entry = Text(f" {name:{column}} {value.partition(' ±')[0] if brief else value} #{score.rank(head)} ")
+                estimate, decimals = score.at(head), score_decimals(score)
+                value = number(estimate.value, decimals) if brief else with_error(estimate, decimals)
+                entry = Text(f" {name:{column}} {value} #{score.rank(head)} ")
                 entry.highlight_regex(r"±\S+", "dim")
                 if lines[-1].cell_len > len(label) and lines[-1].cell_len + entry.cell_len > width + 1:
                     lines.append(Text(" " * len(label)))
